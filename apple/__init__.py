@@ -1,0 +1,1 @@
+"""The APPLE library: data, placement, the planner, stages and models."""

@@ -1,0 +1,1 @@
+"""Schemas, and the readers that turn files into records."""

@@ -1,0 +1,1 @@
+"""Trainers that give a shard the same bits alone as among others."""

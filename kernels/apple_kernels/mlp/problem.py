@@ -1,0 +1,67 @@
+"""What an MLP trainer is asked to do, and what it gives back."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Mlp:
+    """Dense layers with ReLU between them. With no hidden layer it is a linear model."""
+
+    inputs: int
+    hidden: tuple[int, ...]
+    outputs: int
+    loss: Literal["cross_entropy", "squared_error"]
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Each layer's inputs and outputs."""
+        return list(pairwise((self.inputs, *self.hidden, self.outputs)))
+
+    @property
+    def size(self) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in self.shapes)
+
+    def layers(self, weights_P: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Views of flat weights: for each layer its matrix [inputs, outputs], then its bias."""
+        layers = []
+        for inputs, outputs in self.shapes:
+            layer, weights_P = weights_P.tensor_split([(inputs + 1) * outputs])
+            layers.append((layer[:-outputs].view(inputs, outputs), layer[-outputs:]))
+        return layers
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """Plain SGD, or Adam from zero moments. Weight decay is decoupled, and spares the biases."""
+
+    kind: Literal["sgd", "adam"]
+    batch_size: int
+    weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.999)
+    epsilon: float = 1e-8
+
+
+@dataclass(frozen=True)
+class Run:
+    """One shard's part in a launch. No tensor of it is changed.
+
+    Step t takes the rows `order_M[t * batch_size : (t + 1) * batch_size]`, so only the last batch
+    can be short, and descends the mean of their losses.
+    """
+
+    weights_P: Tensor  # float32
+    inputs_ND: Tensor  # float32, or uint8 pixels that stand for value / 255
+    targets_N: Tensor  # int64 classes, or float32 values
+    order_M: Tensor  # int32 rows, at least one
+    rates_T: Tensor  # float32: each step's learning rate
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights_P: Tensor  # float32, on the CPU
+    loss: float
+    """The mean loss over the rows of the run, each taken before its step."""

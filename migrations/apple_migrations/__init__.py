@@ -1,0 +1,1 @@
+"""The migrations that make and upgrade the metadata tables."""
