@@ -6,4 +6,6 @@ from pydantic import BaseModel, ConfigDict
 class Value(BaseModel):
     """Immutable, and strict about names so that a misspelt setting is never dropped in silence."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )

@@ -1,0 +1,54 @@
+"""What the bodies of every feature share."""
+
+import re
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", text):
+        raise ValueError(
+            "a name has up to 100 letters, digits, '_', '.' or '-', and starts with none of '.-'"
+        )
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+"""Of a dataset, a model, an alias, a label or a token."""
+
+
+class Body(BaseModel):
+    """A response. Fields that it does not know are kept, so an old client reads a new server."""
+
+    model_config = ConfigDict(
+        extra="allow",
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+    )
+
+
+Item = TypeVar("Item")
+
+
+class Page(Body, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None = None
+    """Pass it as `cursor` for the next page. Null on the last."""
+
+
+class Problem(Body):
+    """An error, as RFC 9457 has it."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    """The cause and the remedy."""
+    successor: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """With 410: the version that took the revoked one's place."""
+    job: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The job that is building what was asked for."""

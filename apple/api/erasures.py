@@ -1,0 +1,84 @@
+"""Requests to take data out."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import StringConstraints, model_validator
+
+from apple.api.base import Body
+from apple.value import Value
+
+Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+SelectorKind = Literal["source", "subject", "record"]
+Reason = Literal["forget", "retire", "replace"]
+
+
+class Selection(Value):
+    dataset: str | None = None
+    all_datasets: bool = False
+    sources: tuple[Id, ...] = ()
+    subjects: tuple[Id, ...] = ()
+    records: tuple[Id, ...] = ()
+    """Each an id, or `SOURCE/ID` where several sources use that id."""
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if (self.dataset is None) != self.all_datasets:
+            raise ValueError("name a dataset or ask for all datasets, one of the two")
+        if not (self.sources or self.subjects or self.records):
+            raise ValueError("name at least one source, subject or record")
+        return self
+
+    def ids(self) -> dict[SelectorKind, tuple[str, ...]]:
+        return {"source": self.sources, "subject": self.subjects, "record": self.records}
+
+
+class Unmatched(Body):
+    """An id that matched no record, so that nothing was erased for it."""
+
+    kind: SelectorKind
+    position: int
+    """In the request's list of that kind, from 0."""
+    id: str | None = None
+    """Only in the answer to the request itself: the registry keeps no raw id."""
+
+
+class Revocation(Body):
+    model: str
+    version: int
+    aliases: list[str]
+    """The aliases that it had, and that move to its successor."""
+    successor: int | None
+
+
+class Erasure(Body):
+    id: int | None
+    """Null for a dry run."""
+    reason: Reason
+    status: Literal["planned", "running", "done", "failed", "no_match"]
+    """`done` means that all that was tainted is destroyed and every alias has moved."""
+    dry_run: bool
+    datasets: list[str]
+    """Those in which something matched."""
+    records: int
+    unmatched: list[Unmatched]
+    stages_destroyed: int
+    stages_trained: int
+    """So far; in a dry run, how many would be."""
+    stages_total: int
+    """In the successors."""
+    revoked: list[Revocation]
+    notes: list[str]
+    jobs: list[int]
+    error: str | None = None
+    accepted_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    def with_ids(self, selection: Selection) -> Self:
+        """Names the unmatched ids again, from the caller's own copy of the request."""
+        ids = selection.ids()
+        named = [
+            miss.model_copy(update={"id": ids[miss.kind][miss.position]}) for miss in self.unmatched
+        ]
+        return self.model_copy(update={"unmatched": named})

@@ -1,0 +1,65 @@
+"""Jobs, and what each kind gives when it is done."""
+
+from datetime import datetime
+from typing import Literal
+
+from apple.api.base import Body
+
+JobKind = Literal["train", "erase", "succeed", "verify"]
+JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
+
+
+class Built(Body):
+    """The result of a training, or of a successor on request."""
+
+    model: str
+    version: int
+    new_version: bool
+    """False where nothing had changed, so that the version was there already."""
+    records: int
+    stages_trained: int
+    stages_total: int
+    device: Literal["cpu", "cuda"]
+    backends: list[str]
+    seconds: float
+    notes: list[str]
+
+
+class Finding(Body):
+    label: str
+    shard: int
+    slice: int
+    reason: str
+
+
+class Verification(Body):
+    model: str
+    version: int
+    verified: bool
+    """Every stage was replayed from the remaining records, and gave the stored bits."""
+    stages_total: int
+    stages_matched: int
+    mismatched: list[Finding]
+    not_comparable: list[Finding]
+    """Stages that were built on another fingerprint."""
+
+
+class Job(Body):
+    id: int
+    kind: JobKind
+    status: JobStatus
+    dataset: str
+    model: str | None
+    stages_done: int
+    stages_to_do: int
+    """The stages that it has to build or replay; 0 until it has a plan."""
+    cpu_seconds: float
+    """Spent by the worker processes."""
+    result: Built | Verification | None
+    error: str | None
+    created_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ("queued", "running")
