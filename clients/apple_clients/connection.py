@@ -1,0 +1,150 @@
+"""HTTP to one registry: typed bodies in, typed bodies or clear errors out."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from apple.api.base import Page, Problem
+from apple.errors import AppleError
+from apple_clients.errors import ApiError, Shape, Unreachable
+from apple_clients.files import StrPath, uploads
+
+LARGEST_PAGE = 1000
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Reading a large upload takes as long as it takes: only connecting has a deadline.
+_TIMEOUT = httpx.Timeout(None, connect=10)
+# Below uvicorn's five seconds, so that no request sets out on a connection that is closing.
+_LIMITS = httpx.Limits(keepalive_expiry=2)
+
+
+class Connection:
+    def __init__(self, url: str, token: str | None) -> None:
+        address = _address(url)
+        # Safe to show: without a password that the URL may hold.
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._http = httpx.Client(
+            base_url=address,
+            headers=_authorization(token),
+            timeout=_TIMEOUT,
+            limits=_LIMITS,
+            # A proxy from the environment could not reach this machine, and would see the token.
+            trust_env=address.scheme == "https" or address.host not in _LOOPBACK,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        gives: type[Shape],
+        body: BaseModel | None = None,
+        **query: Any,
+    ) -> Shape:
+        request: dict[str, Any] = {
+            "params": {name: value for name, value in query.items() if value is not None}
+        }
+        if body is not None:
+            request |= {"content": _json(body), "headers": {"Content-Type": "application/json"}}
+        return self._fetch(method, path, gives, **request)
+
+    def items(
+        self, method: str, path: str, gives: type[Page[Shape]], body: BaseModel | None = None
+    ) -> Iterator[Shape]:
+        cursor = None
+        while True:
+            page = self.call(method, path, gives, body, limit=LARGEST_PAGE, cursor=cursor)
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def upload(
+        self, path: str, gives: type[Shape], files: Iterable[StrPath], options: BaseModel
+    ) -> Shape:
+        sent = uploads(files)
+        parts: list[tuple[str, Any]] = [("options", (None, _json(options), "application/json"))]
+        parts += [("files", (file.name, file, "application/octet-stream")) for file in sent]
+        try:
+            return self._fetch("POST", path, gives, files=parts)
+        finally:
+            for file in sent:
+                file.close()
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with self._exchange("GET", path) as response:
+            yield from response.iter_bytes()
+
+    def _fetch(self, method: str, path: str, gives: type[Shape], **request: Any) -> Shape:
+        with self._exchange(method, path, **request) as response:
+            try:
+                return gives.model_validate_json(response.read())
+            except ValidationError as error:
+                raise Unreachable(
+                    f"{self.url} answered, but not as an APPLE registry does. Check the URL."
+                ) from error
+
+    @contextmanager
+    def _exchange(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **request) as response:
+                if not response.is_success:
+                    raise ApiError(self._problem(response))
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise Unreachable(
+                f"No registry answers at {self.url} ({error}). Start one with `apple serve`, "
+                "or correct the URL. With no APPLE_URL, a local folder is used."
+            ) from None
+        except httpx.RequestError as error:
+            raise Unreachable(
+                f"The connection to {self.url} broke ({str(error) or type(error).__name__}). "
+                "The request may have been carried out: check once the registry is back."
+            ) from None
+
+    def _problem(self, response: httpx.Response) -> Problem:
+        try:
+            return Problem.model_validate_json(response.read())
+        except ValidationError:
+            status, title = response.status_code, response.reason_phrase
+            detail = f"{self.url} answered {status} {title}, and gave no cause."
+            if response.has_redirect_location:
+                detail += f" It points to {response.headers['location']}."
+            detail += " Check the URL, and the server's log."
+            return Problem(type="about:blank", title=title, status=status, detail=detail)
+
+
+def _address(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url.strip())
+    except httpx.InvalidURL:
+        address = httpx.URL()
+    if address.scheme not in ("http", "https") or not address.host:
+        raise AppleError(f'"{url}" is not the URL of a registry. Write it as http://HOST:PORT.')
+    return address
+
+
+def _authorization(token: str | None) -> dict[str, str]:
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise AppleError("The token holds characters that no token has. Copy it again.")
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _json(body: BaseModel) -> str:
+    """Only what the caller set is sent, so that a newer client can talk to an older server."""
+    try:
+        return body.model_dump_json(exclude_unset=True, fallback=_plain)
+    except ValueError as error:
+        raise ApiError.invalid(f"The request cannot be written as JSON. {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and PyTorch's arrays and scalars, without importing either."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a {type(value).__name__} is no value of a row")
+    return value.tolist()
