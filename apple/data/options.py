@@ -1,9 +1,19 @@
 """What a user can say about files, where the files do not say it themselves."""
 
+import io
+from collections.abc import Callable
 from typing import Literal
 
-from apple.data.schema import ColumnType, Kind, Task
+from pydantic import field_validator
+
+from apple.data.schema import ColumnType, Kind, Task, column_key
 from apple.value import Value
+
+Purpose = Literal["add", "evaluate", "predict"]
+Note = Callable[[str], None]
+"""Takes a remark for the user, on something that was skipped or assumed."""
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
 
 
 class ReadOptions(Value):
@@ -16,9 +26,35 @@ class ReadOptions(Value):
     map_class: dict[str, str] = {}
     encoding: str | None = None
     delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
     sheet: str | None = None
+
+    def missing_in(self, column: str) -> tuple[str, ...]:
+        return tuple(
+            spelling
+            for name, spellings in self.missing.items()
+            if column_key(name) == column_key(column)
+            for spelling in spellings
+        )
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+        except LookupError:
+            raise ValueError("no such encoding; try utf-8, utf-16 or windows-1252") from None
+        return encoding
+
+    @field_validator("delimiter")
+    @classmethod
+    def _is_one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", "\\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n\0'):
+            raise ValueError('a delimiter is "tab" or one ASCII character, and not a quote')
+        return delimiter
 
 
 class SchemaHints(Value):
@@ -32,3 +68,9 @@ class SchemaHints(Value):
     source_column: str | None = None
     ignore: tuple[str, ...] = ()
     types: dict[str, ColumnType] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every column that the hints speak of."""
+        roles = (self.target, self.id_column, self.subject_column, self.source_column)
+        return (*(name for name in roles if name is not None), *self.ignore, *self.types)

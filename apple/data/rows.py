@@ -1,6 +1,10 @@
 """The Arrow form of records: the one shape that readers write and models read."""
 
-from apple.data.schema import Column
+import math
+
+import pyarrow as pa
+
+from apple.data.schema import Column, Schema
 
 SOURCE = "source"  # string
 ID = "id"  # string: the id column's text, else made from the digest and the occurrence
@@ -13,7 +17,25 @@ IMAGE = "image"  # binary(height * width * channels): uint8 pixels, channels las
 FILE = "file"  # string
 LINE = "line"  # int64
 
+BATCH_ROWS = 8192
+FEATURE_TYPES = {"number": pa.float64(), "category": pa.string(), "date": pa.timestamp("us")}
+
 
 def feature(column: Column) -> str:
     """The Arrow column of a feature: float64, string or timestamp[us], null where missing."""
     return f"x.{column.key}"
+
+
+def arrow_schema(schema: Schema) -> pa.Schema:
+    """The columns of every batch that is read for this schema."""
+    fields = {
+        SOURCE: pa.string(),
+        ID: pa.string(),
+        SUBJECT: pa.string(),
+        DIGEST: pa.binary(16),
+        TARGET: pa.string() if schema.task == "classify" else pa.float64(),
+    }
+    fields |= {feature(column): FEATURE_TYPES[column.type] for column in schema.columns}
+    if schema.image_shape:
+        fields[IMAGE] = pa.binary(math.prod(schema.image_shape))
+    return pa.schema(fields | {FILE: pa.string(), LINE: pa.int64()})

@@ -1,17 +1,46 @@
 """A dataset's schema: public metadata with no statistics and no value of a feature."""
 
-from typing import Literal
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, Self
 
+from pydantic import ValidationError, model_validator
+
+from apple.data.wording import listed
+from apple.errors import SchemaError
 from apple.value import Value
 
 Kind = Literal["table", "image"]
 Task = Literal["classify", "regress"]
 ColumnType = Literal["number", "category", "date"]
 
+_DECIMAL = re.compile(r"(-?)(0|[1-9][0-9]*|)\.([0-9]+)")
+
 
 def column_key(name: str) -> str:
     """The form in which column names are compared, so that case and spacing change nothing."""
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def id_key(text: str) -> str:
+    """The form in which ids, subjects and sources are stored, and so must be looked up."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def category_key(text: str) -> str:
+    """The form in which categories and classes are compared.
+
+    It undoes what saving a file again may do to a value: 1 becomes 1.0, true becomes TRUE, an
+    accent or a line break is encoded another way. Letter case and leading zeros still count.
+    """
+    text = " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
+    if decimal := _DECIMAL.fullmatch(text):
+        sign, whole, fraction = decimal.groups()
+        text = f"{sign}{whole or 0}.{fraction}".rstrip("0").rstrip(".")
+        return "0" if text == "-0" else text
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 class Column(Value):
@@ -21,6 +50,8 @@ class Column(Value):
     type: ColumnType
     missing: tuple[str, ...] = ()
     """Spellings of a missing value, beyond the usual ones."""
+    optional: bool = False
+    """Whether a file may lack the column, as files do that are older than the column."""
 
     @property
     def key(self) -> str:
@@ -42,8 +73,81 @@ class Schema(Value):
     image_shape: tuple[int, int, int] | None = None
     """Height, width and channels."""
 
-    def extended(self, classes: tuple[str, ...] = (), columns: tuple[Column, ...] = ()) -> "Schema":
-        """The next version of this schema."""
-        return Schema.model_validate(
-            dict(self) | {"classes": self.classes + classes, "columns": self.columns + columns}
-        )
+    @classmethod
+    def checked(cls, fields: object) -> Self:
+        """Like `model_validate`, but raises a SchemaError that lists every problem."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            problems = (
+                f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}."
+                if problem["loc"]
+                else problem["msg"].removeprefix("Value error, ")
+                for problem in error.errors()
+            )
+            raise SchemaError(" ".join(problems)) from None
+
+    def extended(self, classes: tuple[str, ...] = (), columns: tuple[Column, ...] = ()) -> Self:
+        """The next version of this schema. A column that was ignored may become a feature."""
+        added = tuple(column.model_copy(update={"optional": True}) for column in columns)
+        keys = {column.key for column in added}
+        changes = {
+            "classes": self.classes + classes,
+            "columns": self.columns + added,
+            "ignored": tuple(name for name in self.ignored if column_key(name) not in keys),
+        }
+        return self.checked(dict(self) | changes)
+
+    @property
+    def identifiers(self) -> tuple[str, ...]:
+        """The id, subject and source columns, those that there are."""
+        names = (self.id_column, self.subject_column, self.source_column)
+        return tuple(name for name in names if name is not None)
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        """Every column that is read."""
+        return (*(column.name for column in self.columns), self.target, *self.identifiers)
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        problems = [*self._name_problems(), *self._class_problems(), *self._kind_problems()]
+        if problems:
+            raise ValueError(" ".join(problems))
+        return self
+
+    def _name_problems(self) -> Iterator[str]:
+        # One column may be the id, the subject and the source at once.
+        uses = Counter(column.key for column in self.columns)
+        for names in ([self.target], self.identifiers, self.ignored):
+            uses.update({column_key(name) for name in names})
+        if "" in uses:
+            yield "A column has no name."
+        if repeated := [key for key, count in uses.items() if count > 1]:
+            yield (
+                "A column is one feature, the target, an id or ignored, "
+                f"but there is more than one use of {listed(repeated)}."
+            )
+
+    def _class_problems(self) -> Iterator[str]:
+        uses = Counter(map(category_key, self.classes))
+        if self.task == "regress" and self.classes:
+            yield "A regression has no classes."
+        if self.task == "classify" and len(uses) < 2:
+            yield "A classification needs at least 2 classes."
+        if "" in uses:
+            yield "A class has no name."
+        if repeated := [key for key, count in uses.items() if count > 1]:
+            yield f"The classes hold {listed(repeated)} more than once."
+
+    def _kind_problems(self) -> Iterator[str]:
+        if self.kind == "table":
+            if not self.columns:
+                yield "A table needs at least one feature besides its target and its ids."
+            if self.image_shape:
+                yield "A table has no image_shape."
+            return
+        if self.columns or self.identifiers:
+            yield "Images have no columns, for features or for ids."
+        if not self.image_shape or min(self.image_shape) < 1 or self.image_shape[2] not in (1, 3):
+            yield "Images need an image_shape: height, width, and 1 or 3 channels."

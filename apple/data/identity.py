@@ -1,0 +1,72 @@
+"""What makes a record the record that it is: its digest, and its id where it brings none.
+
+The digest is a stored format. It is the first 16 bytes of the SHA-256 of the record's fields that
+are not missing, in the order of their Arrow column names. A field is its name and then its value,
+each after its length as a little-endian uint32. Text is UTF-8, a number is a little-endian float64,
+a date is little-endian int64 microseconds since 1970, and an image is its pixels.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from apple.data import rows
+from apple.data.options import Purpose
+from apple.data.schema import Schema
+
+_NOT_CONTENT = {rows.SOURCE, rows.ID, rows.DIGEST, rows.FILE, rows.LINE}
+_NOTHING = pa.scalar(b"", pa.large_binary())
+
+
+class RecordMaker:
+    """Completes the batches of one file, in order, with digests and ids."""
+
+    def __init__(self, schema: Schema, purpose: Purpose) -> None:
+        self._arrow_schema = rows.arrow_schema(schema)
+        self._purpose = purpose
+        self._count = 0
+        self._occurrences: dict[str, Counter[bytes]] = defaultdict(Counter)
+
+    def records(self, columns: Mapping[str, pa.Array]) -> pa.Table:
+        """The batch with these Arrow columns. Those that are left out are null."""
+        size = len(columns[rows.LINE])
+        row_digests = _digests(columns, size)
+        complete = {**columns, rows.DIGEST: pa.array(row_digests, pa.binary(16))}
+        if rows.ID not in columns and self._purpose == "add":
+            ids = map(self._content_id, columns[rows.SOURCE].to_pylist(), row_digests)
+            complete[rows.ID] = pa.array(ids, pa.string())
+        elif self._purpose != "add":
+            numbers = pa.array([str(self._count + row + 1) for row in range(size)], pa.string())
+            complete[rows.ID] = pc.coalesce(columns.get(rows.ID, numbers), numbers)
+        self._count += size
+        arrays = [
+            complete[field.name] if field.name in complete else pa.nulls(size, field.type)
+            for field in self._arrow_schema
+        ]
+        return pa.Table.from_arrays(arrays, schema=self._arrow_schema)
+
+    def _content_id(self, source: str, digest: bytes) -> str:
+        seen, stem = self._occurrences[source], digest[:10]
+        seen[stem] += 1
+        return stem.hex() if seen[stem] == 1 else f"{stem.hex()}-{seen[stem]}"
+
+
+def _digests(columns: Mapping[str, pa.Array], size: int) -> list[bytes]:
+    fields = [_field(name, columns[name]) for name in sorted(columns.keys() - _NOT_CONTENT)]
+    contents = pc.binary_join_element_wise(
+        pa.repeat(_NOTHING, size), *fields, _NOTHING, null_handling="replace"
+    )
+    return [hashlib.sha256(content).digest()[:16] for content in contents.to_pylist()]
+
+
+def _field(name: str, values: pa.Array) -> pa.Array:
+    """The bytes of one field for each row, null where it is missing."""
+    if not pa.types.is_string(values.type):
+        values = values.view(pa.binary(values.type.byte_width))
+    values = values.cast(pa.large_binary())
+    lengths = pc.binary_length(values).cast(pa.uint32()).view(pa.binary(4)).cast(pa.large_binary())
+    label = pa.scalar(len(name.encode()).to_bytes(4, "little") + name.encode(), pa.large_binary())
+    return pc.binary_join_element_wise(label, lengths, values, _NOTHING)

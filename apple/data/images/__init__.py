@@ -1,0 +1,1 @@
+"""Images: the file formats, and their way to pixels of one shape."""

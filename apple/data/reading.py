@@ -1,0 +1,90 @@
+"""The way in: from files to a proposed schema, and from files and a schema to records."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from apple.data import rows
+from apple.data.files import File, bundled, zip_members
+from apple.data.hints import check_hints
+from apple.data.images import formats as image_formats
+from apple.data.images.proposal import propose_for_images
+from apple.data.images.records import image_objects, image_records
+from apple.data.options import Note, Purpose, ReadOptions, SchemaHints
+from apple.data.schema import Schema, id_key
+from apple.data.tables import formats as table_formats
+from apple.data.tables.json_lines import objects_table
+from apple.data.tables.proposal import propose_for_tables
+from apple.data.tables.records import TableReader
+from apple.data.tables.table import Request
+from apple.errors import DataError
+
+__all__ = ["File", "Purpose", "check_hints", "propose_schema", "read_objects", "read_records"]
+
+
+def _unheard(_: str) -> None:
+    """The note of a caller that has nobody to tell."""
+
+
+def propose_schema(
+    files: Sequence[File], hints: SchemaHints, options: ReadOptions, *, note: Note = _unheard
+) -> Schema:
+    """The schema for a first upload.
+
+    `note` hears of doubtful choices in the schema. What is skipped in the files is told once, when
+    they are read.
+    """
+    with bundled(files, _is_archive, _unheard) as bundles:
+        members = [file for bundle in bundles for file in bundle.files]
+        kind = hints.kind or ("image" if any(map(image_formats.recognise, members)) else "table")
+        if kind == "image":
+            return propose_for_images(image_formats.open_sets(bundles, _unheard), hints, options)
+        request = Request(options, hints.names, _unheard)
+        tables = [table_formats.open_table(file, request) for file in members]
+        return propose_for_tables(tables, hints, options, note)
+
+
+def read_records(
+    files: Sequence[File],
+    schema: Schema,
+    options: ReadOptions,
+    *,
+    purpose: Purpose,
+    source: str | None = None,
+    ignore: Sequence[str] = (),
+    note: Note = _unheard,
+) -> Iterator[pa.Table]:
+    """Batches with the columns of `rows.arrow_schema`. Any batch may end in a DataError."""
+    if source is not None and not (source := id_key(source)):
+        raise DataError("--source is empty. Give the source a name, or leave the option out.")
+    with bundled(files, _is_archive, note) as bundles:
+        if schema.kind == "image":
+            for images in image_formats.open_sets(bundles, note):
+                yield from image_records(images, schema, options, purpose, source)
+            return
+        request = Request(options, schema.used, note)
+        for bundle in bundles:
+            for file in bundle.files:
+                if image_formats.recognise(file):
+                    raise DataError(f"{file.name}: this holds images, but the dataset is a table.")
+                reader = TableReader(table_formats.open_table(file, request), schema, options)
+                yield from reader.records(purpose, source, id_key(bundle.name), ignore)
+
+
+def read_objects(
+    objects: Sequence[Mapping[str, Any]], schema: Schema, options: ReadOptions
+) -> pa.Table:
+    """The rows of a prediction request. An image is {"image": nested lists of 0 to 255}."""
+    if not objects:
+        return rows.arrow_schema(schema).empty_table()
+    if schema.kind == "image":
+        return image_objects("request", objects, schema)
+    table = objects_table("request", lambda: enumerate(objects, 1), unit="row")
+    return pa.concat_tables(TableReader(table, schema, options).records("predict", None, "request"))
+
+
+def _is_archive(file: File) -> bool:
+    """Workbooks and .npz files are zips too, but each is read as one file."""
+    is_zip = bool(zip_members(file))
+    return is_zip and not (table_formats.recognise(file) or image_formats.recognise(file))

@@ -1,0 +1,1 @@
+"""Tables: the file formats, and what their cells mean."""

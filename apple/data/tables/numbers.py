@@ -1,0 +1,67 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5 and 1.2345e3."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+
+from apple.data.cells import Cell, CellError
+from apple.data.options import DecimalMark
+
+
+def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
+    # The second form is the Indian one, 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{grouping} '\u2019]\d{{3}})+|[1-9]\d?(?:[{grouping}]\d\d)+[{grouping}]\d{{3}}"
+    digits = rf"(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+"
+    return re.compile(rf"[+-]?(?:{digits})(?:[eE][+-]?\d+)?", re.ASCII)
+
+
+_GRAMMARS: dict[DecimalMark, re.Pattern[str]] = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
+_PLAIN = re.compile(r"[0-9.eE+\- ]*")
+_INFINITE = re.compile(r"[+-]?(inf|infinity|\u221e)", re.IGNORECASE)
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+NOT_FINITE = "which is not a finite number. Correct the value, or leave the cell empty."
+
+
+def _tidy(text: str) -> str:
+    if text.isascii():
+        return text.strip()
+    text = text.translate(_FULL_WIDTH).replace("\u2212", "-").strip()
+    return "".join(" " if unicodedata.category(char) == "Zs" else char for char in text)
+
+
+def readings(text: str) -> dict[DecimalMark, float]:
+    """The text's value under each decimal mark that makes it a number."""
+    text = _tidy(text)
+    if _INFINITE.fullmatch(text):
+        return dict.fromkeys(_GRAMMARS, math.inf)
+    return {
+        mark: float(text.translate(_TO_PYTHON[mark]))
+        for mark, grammar in _GRAMMARS.items()
+        if grammar.fullmatch(text)
+    }
+
+
+def is_number(text: str) -> bool:
+    return bool(readings(text))
+
+
+def plain_numbers(values: Sequence[Cell]) -> list[float] | None:
+    """The values at one stroke, if all are finite numbers in the form that programs write."""
+    texts = [value for value in values if isinstance(value, str)]
+    if len(texts) == len(values) and _PLAIN.fullmatch("".join(texts)):
+        with suppress(ValueError):
+            numbers = [float(text) + 0.0 for text in texts]
+            return numbers if math.isfinite(sum(numbers)) else None
+    return None
+
+
+def finite(number: float) -> float:
+    """The number as it is stored: -0.0 is 0.0."""
+    with suppress(OverflowError):
+        if math.isfinite(number):
+            return number + 0.0
+    raise CellError(NOT_FINITE)

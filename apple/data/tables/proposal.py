@@ -1,0 +1,121 @@
+"""The schema that the tables of a first upload suggest."""
+
+import re
+from collections.abc import Sequence
+
+from apple.data.cells import Cells
+from apple.data.classes import MAX_CLASSES, Labels, proposed_classes
+from apple.data.options import Note, ReadOptions, SchemaHints
+from apple.data.schema import Column, ColumnType, Schema, Task, column_key
+from apple.data.tables.notation import Notation
+from apple.data.tables.records import refuse_totals
+from apple.data.tables.survey import Survey
+from apple.data.tables.table import Table, no_rows
+from apple.data.wording import listed, quoted
+from apple.errors import SchemaError
+
+_FEW = 20
+"""A target with at most this many different whole numbers is taken for classes."""
+
+
+def propose_for_tables(
+    tables: Sequence[Table], hints: SchemaHints, options: ReadOptions, note: Note
+) -> Schema:
+    names = {column_key(name): name for table in reversed(tables) for name in table.names}
+    target = _checked_target(tables[0].file, names, hints, options)
+    types = {column_key(name): type for name, type in hints.types.items()}
+    roles = (target, hints.id_column, hints.subject_column, hints.source_column, *hints.ignore)
+    # In the order of their keys, so that the order of a file's columns changes nothing.
+    features = sorted(names.keys() - {column_key(name) for name in roles if name})
+
+    task = hints.task or _task_of_type(types.get(column_key(target)), options)
+    surveyed = [key for key in features if key not in types] + (
+        [] if task else [column_key(target)]
+    )
+    surveys = {key: Survey(names[key], options.missing_in(key)) for key in surveyed}
+    targets = [_survey(table, surveys, column_key(target)) for table in tables]
+    types |= {key: surveys[key].column_type(note) for key in features if key in surveys}
+    for key in features:
+        if key in surveys and surveys[key].looks_like_an_id:
+            note(
+                f"column {quoted(names[key])} looks like an id, but it is a feature; "
+                "--id-column, --subject-column or --ignore would keep it out of models"
+            )
+
+    measures = {key for key in features if types[key] != "category"}
+    labels: set[str] = set()
+    for table, batches in zip(tables, targets, strict=True) if task != "regress" else ():
+        reader = Labels(options, target, Notation(table, options, measures).category)
+        labels.update(label for cells in batches for label in cells.parsed(reader.name))
+    task = task or _task_of_values(surveys[column_key(target)], labels, note)
+
+    columns = [
+        Column(name=names[key], type=types[key], missing=options.missing_in(key))
+        for key in features
+    ]
+    return Schema.checked(
+        {
+            "task": task,
+            "columns": columns,
+            "target": target,
+            "classes": proposed_classes(labels, target) if task == "classify" else (),
+            "id_column": hints.id_column,
+            "subject_column": hints.subject_column,
+            "source_column": hints.source_column,
+            "ignored": hints.ignore,
+        }
+    )
+
+
+def _checked_target(
+    file: str, names: dict[str, str], hints: SchemaHints, options: ReadOptions
+) -> str:
+    columns = f"The columns are {listed(names.values(), 100)}."
+    if hints.target is None:
+        raise SchemaError(f"{file}: name the column to predict with --target. {columns}")
+    # A file may lack the source column, when --source stands in for it.
+    wanted = dict.fromkeys(name for name in (*hints.names, *options.missing))
+    if absent := [n for n in wanted if column_key(n) not in names and n != hints.source_column]:
+        raise SchemaError(
+            f"{file}: there is no column {listed(absent)}. {columns} "
+            "If the file has no header, name its columns with --columns A,B,..."
+        )
+    return names[column_key(hints.target)]
+
+
+def _survey(table: Table, surveys: dict[str, Survey], target: str) -> list[Cells]:
+    """Show the table to the surveys. Returns batches of the target that hold all its classes."""
+    kept: list[Cells] = []
+    seen: set[str] = set()
+    is_empty = True
+    for columns in table.columns():
+        is_empty = False
+        refuse_totals(next(iter(columns.values())))
+        for key, cells in columns.items():
+            if key in surveys:
+                surveys[key].add(cells)
+        if target in columns and len(seen) <= 2 * MAX_CLASSES:
+            values = set(map(repr, columns[target].values))
+            kept += [] if values <= seen else [columns[target]]
+            seen |= values
+    if is_empty:
+        raise no_rows(table.file)
+    return kept
+
+
+def _task_of_type(type: ColumnType | None, options: ReadOptions) -> Task | None:
+    if type == "date":
+        raise SchemaError("The target cannot be a date. Choose another --target or --type.")
+    if type == "number":
+        return "regress"
+    return "classify" if type == "category" or options.map_class else None
+
+
+def _task_of_values(survey: Survey, labels: set[str], note: Note) -> Task:
+    if survey.column_type(lambda _: None) != "number":
+        return "classify"
+    are_whole = all(re.fullmatch(r"[+-]?[0-9]+", label) for label in labels)
+    task: Task = "classify" if are_whole and len(labels) <= _FEW else "regress"
+    if len(labels) > 2:
+        note(f"the target {quoted(survey.name)} is a number to {task}; --task says otherwise")
+    return task
