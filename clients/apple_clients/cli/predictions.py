@@ -1,0 +1,155 @@
+"""apple predict and evaluate"""
+
+import csv
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from apple.api.predictions import Answer, Evaluation, Predictions
+from apple.data.schema import Schema
+from apple_clients.cli import arguments
+from apple_clients.cli.output import (
+    View,
+    count,
+    headline,
+    notes,
+    say,
+    show,
+    table,
+    text,
+    wants_json,
+    warning,
+)
+from apple_clients.cli.progress import working
+from apple_clients.client import Client
+from apple_clients.files import written_whole
+
+_ROWS_SHOWN = 20
+_STDOUT = Path("-")
+
+
+def predict(
+    ref: arguments.Reference,
+    files: arguments.Files,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write CSV; - is stdout.")
+    ] = None,
+    columns: arguments.Columns = None,
+    missing: arguments.Missing = None,
+    map_class: arguments.MapClass = None,
+    encoding: arguments.Encoding = None,
+    delimiter: arguments.Delimiter = None,
+    decimal: arguments.Decimal = None,
+    date_order: arguments.DateOrder = None,
+    sheet: arguments.Sheet = None,
+) -> None:
+    """Predict the rows or images of a file."""
+    if output == _STDOUT and wants_json():
+        raise BadParameter("stdout takes the CSV or the JSON, not both.", param_hint="--output")
+    if output and output.resolve() in (file.resolve() for file in files):
+        raise BadParameter("it would overwrite the file to predict.", param_hint="--output")
+    with Client() as client, working("Predicting"):
+        options = arguments.read_options(
+            lambda: _schema_of(client, ref),
+            columns,
+            missing,
+            map_class,
+            encoding,
+            delimiter,
+            decimal,
+            date_order,
+            sheet,
+        )
+        answer = client.predict(ref, files, **options)
+    if output is None:
+        show(answer, _predictions_view(answer))
+    elif output == _STDOUT:
+        sys.stdout.write(_as_csv(answer))
+        say(_caveats(answer), stderr=True)
+    else:
+        with written_whole(output) as file:
+            file.write(_as_csv(answer).encode())
+        wrote = f"Wrote {count(len(answer.predictions), 'prediction')} to {output}."
+        show(answer, [wrote, *_caveats(answer)])
+
+
+def _as_csv(answer: Predictions) -> str:
+    classes = list(answer.predictions[0].probabilities or ()) if answer.predictions else []
+    content = io.StringIO()
+    writer = csv.writer(content, lineterminator="\n")
+    outcome = ["class", *(f"p({name})" for name in classes)] if classes else ["value"]
+    writer.writerow(["id", *outcome, "version"])
+    for row in answer.predictions:
+        odds = row.probabilities
+        cells = [row.class_, *(odds[name] for name in classes)] if odds else [row.value]
+        writer.writerow([row.id, *cells, answer.version])
+    return content.getvalue()
+
+
+def _predictions_view(answer: Predictions) -> View:
+    total, first = len(answer.predictions), answer.predictions[:_ROWS_SHOWN]
+    yield headline(f"{count(total, 'prediction')} by {answer.model}:{answer.version}.")
+    if any(row.probabilities for row in first):
+        rows = [(row.id, row.class_, max((row.probabilities or {}).values())) for row in first]
+        yield table(["id", "class", "probability"], rows)
+    else:
+        yield table(["id", "value"], [(row.id, row.value) for row in first])
+    if total > _ROWS_SHOWN:
+        yield text(f"These are the first {_ROWS_SHOWN}. -o FILE writes them all as CSV.", "dim")
+    yield from _caveats(answer)
+
+
+def evaluate(
+    ref: arguments.Reference,
+    files: arguments.Files,
+    columns: arguments.Columns = None,
+    missing: arguments.Missing = None,
+    map_class: arguments.MapClass = None,
+    encoding: arguments.Encoding = None,
+    delimiter: arguments.Delimiter = None,
+    decimal: arguments.Decimal = None,
+    date_order: arguments.DateOrder = None,
+    sheet: arguments.Sheet = None,
+) -> None:
+    """Score a version on files that hold the target."""
+    with Client() as client, working("Evaluating"):
+        options = arguments.read_options(
+            lambda: _schema_of(client, ref),
+            columns,
+            missing,
+            map_class,
+            encoding,
+            delimiter,
+            decimal,
+            date_order,
+            sheet,
+        )
+        scores = client.evaluate(ref, *files, **options)
+    show(scores, _evaluation_view(scores))
+
+
+def _evaluation_view(scores: Evaluation) -> View:
+    yield headline(f"{scores.model}:{scores.version} on {count(scores.records, 'record')}")
+    figures = {
+        "accuracy": scores.accuracy,
+        "AUROC": scores.auroc,
+        "log loss": scores.log_loss,
+        "RMSE": scores.rmse,
+        "R²": scores.r2,
+    } | {f"recall of {name}": recall for name, recall in (scores.recall or {}).items()}
+    yield table([], [(name, figure) for name, figure in figures.items() if figure is not None])
+    yield from _caveats(scores)
+
+
+def _caveats(answer: Answer) -> View:
+    if answer.degraded:
+        yield warning("A forget is under way: only the stages that it left clean have answered.")
+    yield from notes(answer.notes)
+
+
+def _schema_of(client: Client, ref: str) -> Schema:
+    version = client.version(ref)
+    return client.schema(version.dataset, version.recipe.schema_version).schema_

@@ -1,0 +1,1 @@
+"""What `apple demo` does, apart from how it is shown."""

@@ -1,0 +1,128 @@
+"""Train on four hospitals, forget a patient and a hospital, and compare with the twin."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from apple.api.base import Body, Problem
+from apple.api.datasets import Source
+from apple.api.erasures import Erasure
+from apple.api.jobs import Built
+from apple.api.models import VersionDetail
+from apple_clients.client import Client
+from apple_clients.demo import hospitals
+from apple_clients.errors import ApiError
+
+DATASET, MODEL = "hospitals", "heart"
+PATIENT, HOSPITAL = "cleveland-042", "long-beach"
+
+Fate = Literal["kept", "retrained", "destroyed"]
+
+
+class Trained(Body):
+    sources: list[Source]
+    built: Built
+    digest: str | None
+
+
+class Forgotten(Body):
+    kind: Literal["patient", "hospital"]
+    name: str
+    erasure: Erasure
+    fates: dict[str, list[Fate]]
+    """For each hospital's shard, what became of the stage at each slice."""
+    old_version: int
+    refusal: Problem | None
+    """What the registry now says when it is asked for the old version's weights."""
+    version: int
+    digest: str | None
+
+
+class Twin(Body):
+    records: int
+    digest: str | None
+
+
+class Report(Body):
+    trained: Trained
+    forgotten: list[Forgotten]
+    twin: Twin
+    digest: str | None
+    """Of the model after both forgets."""
+    equal: bool
+    credit: str = hospitals.CREDIT
+
+
+def play(tell: Callable[[Trained | Forgotten], None]) -> Report:
+    """`tell` hears of each step as it ends."""
+    with TemporaryDirectory(prefix="apple-demo-") as scratch:
+        folder = Path(scratch)
+        with Client(home=folder / "registry") as registry:
+            trained = _train(registry, hospitals.write_files(folder / "all"))
+            tell(trained)
+            tell(patient := _forget(registry, "patient", PATIENT))
+            tell(hospital := _forget(registry, "hospital", HOSPITAL))
+        with Client(home=folder / "twin") as registry:
+            twin = _train(registry, hospitals.write_files(folder / "rest", (PATIENT, HOSPITAL)))
+    return Report(
+        trained=trained,
+        forgotten=[patient, hospital],
+        twin=Twin(records=twin.built.records, digest=twin.digest),
+        digest=hospital.digest,
+        equal=twin.digest is not None and twin.digest == hospital.digest,
+    )
+
+
+def _train(registry: Client, files: list[Path]) -> Trained:
+    for file in files:
+        registry.add(DATASET, file, source=file.stem, schema=hospitals.SCHEMA)
+    # A model this small is done on a CPU before a GPU has woken up.
+    built = registry.train(MODEL, DATASET, "cpu", place_by="source", shards="each", slices=5)
+    digest = registry.version(MODEL).digest
+    return Trained(sources=list(registry.sources(DATASET)), built=built, digest=digest)
+
+
+def _forget(registry: Client, kind: Literal["patient", "hospital"], name: str) -> Forgotten:
+    before = registry.version(MODEL)
+    owners = _owners(registry, before)
+    if kind == "patient":
+        erasure = registry.forget(DATASET, subjects=[name])
+    else:
+        erasure = registry.forget(DATASET, sources=[name])
+    old, new = registry.version(f"{MODEL}:{before.version}"), registry.version(MODEL)
+    return Forgotten(
+        kind=kind,
+        name=name,
+        erasure=erasure,
+        fates={hospital: _fates(shard, old, new) for shard, hospital in owners.items()},
+        old_version=old.version,
+        refusal=_refusal(registry, f"{MODEL}:{old.version}"),
+        version=new.version,
+        digest=new.digest,
+    )
+
+
+def _owners(registry: Client, version: VersionDetail) -> dict[int, str]:
+    """Each shard's hospital. No two hospitals are of one size, so a shard's size tells."""
+    by_size = {source.records: source.name for source in registry.sources(DATASET)}
+    in_order = sorted(version.stages, key=lambda stage: (stage.shard, stage.slice))
+    sizes = {stage.shard: stage.records for stage in in_order}
+    return {shard: by_size[size] for shard, size in sizes.items()}
+
+
+def _fates(shard: int, old: VersionDetail, new: VersionDetail) -> list[Fate]:
+    rebuilt = {stage.slice for stage in new.stages if stage.shard == shard}
+    own = sorted((stage for stage in old.stages if stage.shard == shard), key=lambda s: s.slice)
+    return [
+        "kept" if stage.state == "clean" else "retrained" if stage.slice in rebuilt else "destroyed"
+        for stage in own
+    ]
+
+
+def _refusal(registry: Client, ref: str) -> Problem | None:
+    try:
+        registry.weights(ref)
+    except ApiError as error:
+        return error.problem
+    return None
