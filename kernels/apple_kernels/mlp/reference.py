@@ -30,7 +30,7 @@ def train(mlp: Mlp, optimizer: Optimizer, run: Run, dtype: torch.dtype) -> Train
         else torch.optim.Adam([weights_P], betas=optimizer.betas, eps=optimizer.epsilon)
     )
     total = 0.0
-    batches = run.order_M.split(optimizer.batch_size)
+    batches = torch.split(run.order_M, optimizer.batch_size)
     for rows_B, rate in zip(batches, run.rates_T.tolist(), strict=True):
         loss = _loss(mlp, forward(mlp, weights_P, run.inputs_ND[rows_B]), run.targets_N[rows_B])
         total += loss.item() * len(rows_B)

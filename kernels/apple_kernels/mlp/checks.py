@@ -1,0 +1,52 @@
+"""Refuse a run that does not fit its MLP, before a kernel reads past the end of a tensor."""
+
+import torch
+from torch import Tensor
+
+from apple_kernels.mlp.problem import Mlp, Optimizer, Run
+
+OUT_OF_RANGE = "A run's order names a row, or its targets name a class, that does not exist."
+
+# The kernel counts positions in 32 bits, and looks a few batches past the end.
+_LONGEST_ORDER = 2**30
+
+
+def check_problem(mlp: Mlp, optimizer: Optimizer) -> None:
+    if min(mlp.inputs, *mlp.hidden, mlp.outputs, optimizer.batch_size) < 1:
+        raise ValueError("Every layer's width, and the batch size, must be at least 1.")
+    if mlp.loss == "squared_error" and mlp.outputs != 1:
+        raise ValueError(f"The squared error takes one output, not {mlp.outputs}.")
+
+
+def check_shapes(mlp: Mlp, optimizer: Optimizer, run: Run) -> None:
+    """It reads no values, so it never waits for a device."""
+    rows, length = run.targets_N.numel(), run.order_M.numel()
+    if rows == 0 or not 0 < length <= _LONGEST_ORDER:
+        raise ValueError(f"A run needs rows, and an order of 1 to {_LONGEST_ORDER:,} of them.")
+    steps = -(-length // optimizer.batch_size)
+    target_type = torch.int64 if mlp.loss == "cross_entropy" else torch.float32
+    _expect("weights_P", run.weights_P, (mlp.size,), torch.float32)
+    _expect("inputs_ND", run.inputs_ND, (rows, mlp.inputs), torch.float32, torch.uint8)
+    _expect("targets_N", run.targets_N, (rows,), target_type)
+    _expect("order_M", run.order_M, (length,), torch.int32)
+    _expect("rates_T", run.rates_T, (steps,), torch.float32)
+
+
+def check_indices(mlp: Mlp, run: Run) -> None:
+    """The fused kernel checks these itself, as it reads them."""
+    if not _within(run.order_M, len(run.targets_N)):
+        raise ValueError(OUT_OF_RANGE)
+    if mlp.loss == "cross_entropy" and not _within(run.targets_N, mlp.outputs):
+        raise ValueError(OUT_OF_RANGE)
+
+
+def _within(indices: Tensor, count: int) -> bool:
+    return int(indices.min()) >= 0 and int(indices.max()) < count
+
+
+def _expect(name: str, tensor: Tensor, shape: tuple[int, ...], *types: torch.dtype) -> None:
+    if tensor.shape != shape or tensor.dtype not in types:
+        raise ValueError(
+            f"A run's {name} must be {' or '.join(map(str, types))} of shape {list(shape)}, "
+            f"but is {tensor.dtype} of shape {list(tensor.shape)}."
+        )

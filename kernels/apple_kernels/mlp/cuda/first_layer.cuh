@@ -1,0 +1,125 @@
+// A warp's part of the first layer: the block's units by the warp's inputs, as [unit, input].
+#pragma once
+
+#include "shared.cuh"
+
+constexpr int WARP_PARAMETERS = TILES_PER_WARP * UNIT_TILES;
+constexpr int FIRST_LAYER_STATE = WARPS * WARP_PARAMETERS * PLANES;
+
+// Of a thread's 255 registers, these many can go to the forward sums and to held planes.
+constexpr int TILE_REGISTERS = 176;
+constexpr int SUM_REGISTERS = ROW_TILES * UNIT_TILES * LANE_VALUES;
+constexpr int HELD_PLANES =
+    smaller(PLANES, (TILE_REGISTERS - SUM_REGISTERS) / (WARP_PARAMETERS * LANE_VALUES));
+
+class FirstLayer {
+ public:
+  __device__ FirstLayer(Shared& shared, StoredTile* state)
+      : board(shared.board),
+        gather(board.run, shared.rings[warp()]),
+        parameters(state + warp() * WARP_PARAMETERS * PLANES) {
+#pragma unroll UNROLLED
+    for (int turn = 0; turn < TILES_PER_WARP; turn++) {
+#pragma unroll
+      for (int u = 0; u < UNIT_TILES; u++) {
+        const Tile weight = matrix().read(first_unit(u), input_tile(turn) * TILE);
+        parameters.write(turn * UNIT_TILES + u, {weight});
+      }
+    }
+  }
+
+  // Puts this warp's share of the hidden units' sums on the board.
+  __device__ void forward() {
+    Tile sums[ROW_TILES][UNIT_TILES] = {};
+#pragma unroll UNROLLED
+    for (int turn = 0; turn < TILES_PER_WARP; turn++) {
+      if (has_input_tile(turn)) add_strip(sums, turn);
+      if (!KEEPS_PASS) gather.pop();
+    }
+#pragma unroll
+    for (int r = 0; r < ROW_TILES; r++) {
+#pragma unroll
+      for (int u = 0; u < UNIT_TILES; u++) {
+        board.hidden_shares[warp()][r][u].write(rounded(sums[r][u]));
+      }
+    }
+  }
+
+  // Descends along the hidden units' errors on the board.
+  __device__ void backward(const Optimizer& optimizer) {
+    Operand errors[ROW_TILES][UNIT_TILES];
+#pragma unroll
+    for (int r = 0; r < ROW_TILES; r++) {
+#pragma unroll
+      for (int u = 0; u < UNIT_TILES; u++) errors[r][u] = board.hidden_errors[r][u].read();
+    }
+    const float scale = board.run.input_scale();
+#pragma unroll UNROLLED
+    for (int turn = 0; turn < TILES_PER_WARP; turn++) {
+      if (has_input_tile(turn)) descend(optimizer, errors, scale, turn);
+      gather.pop();
+    }
+  }
+
+  __device__ void finish() const {
+    gather.drain();
+#pragma unroll UNROLLED
+    for (int turn = 0; turn < TILES_PER_WARP; turn++) {
+#pragma unroll
+      for (int u = 0; u < UNIT_TILES; u++) {
+        const Tile weight = parameters.weight(turn * UNIT_TILES + u);
+        matrix().write(first_unit(u), input_tile(turn) * TILE, weight);
+      }
+    }
+  }
+
+ private:
+  static constexpr bool KEEPS_PASS = Gather<SLOTS>::KEEPS_PASS;
+  // Registers, and waits for copies, can be indexed only by constants.
+  static constexpr int UNROLLED = HELD_PLANES > 0 || KEEPS_PASS ? TILES_PER_WARP : 1;
+
+  // In the arena the bias follows the matrix, just where one more input's weights would be.
+  __device__ Matrix matrix() const { return {board.run.weights, HIDDEN, INPUTS + 1, 1, HIDDEN}; }
+
+  __device__ void add_strip(Tile (&sums)[ROW_TILES][UNIT_TILES], int turn) const {
+    Operand weights[UNIT_TILES];
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) {
+      weights[u] = rounded(parameters.weight(turn * UNIT_TILES + u));
+    }
+    const Strip& strip = gather.peek(KEEPS_PASS ? turn : 0);
+#pragma unroll
+    for (int r = 0; r < ROW_TILES; r++) {
+      const Operand inputs = strip.tiles[r].read();
+#pragma unroll
+      for (int u = 0; u < UNIT_TILES; u++) add_product(sums[r][u], inputs, weights[u]);
+    }
+  }
+
+  __device__ void descend(const Optimizer& optimizer,
+                          const Operand (&errors)[ROW_TILES][UNIT_TILES], float scale, int turn) {
+    // Read first, so that planes in memory arrive while the products run.
+    Parameter current[UNIT_TILES];
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) current[u] = parameters.read(turn * UNIT_TILES + u);
+
+    Tile sums[UNIT_TILES] = {};
+    const Strip& strip = gather.peek(0);
+#pragma unroll
+    for (int r = 0; r < ROW_TILES; r++) {
+      const Operand inputs = strip.tiles[r].read_transposed();
+#pragma unroll
+      for (int u = 0; u < UNIT_TILES; u++) add_product(sums[u], errors[r][u], inputs);
+    }
+
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) {
+      optimizer.descend(current[u], sums[u], scale, INPUTS - input_tile(turn) * TILE);
+      parameters.write(turn * UNIT_TILES + u, current[u]);
+    }
+  }
+
+  Board& board;
+  Gather<SLOTS> gather;
+  Parameters<WARP_PARAMETERS, HELD_PLANES> parameters;
+};

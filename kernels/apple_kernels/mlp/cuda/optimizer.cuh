@@ -1,0 +1,114 @@
+// SGD and Adam on tiles of weights, and where those tiles live between steps.
+#pragma once
+
+#include "run.cuh"
+
+// In the order of `_Settings` in fused.py. One minus each beta keeps more digits than the beta.
+struct Settings {
+  float weight_decay;
+  float mean_pull;
+  float square_pull;
+  float epsilon;
+};
+
+// All that is kept of a tile of weights, one plane for each thing.
+constexpr int WEIGHT = 0;
+constexpr int MEAN = 1;  // Adam only
+constexpr int SQUARE = 2;
+constexpr int PLANES = 1 + (ADAM ? 2 : 0) + (PASSES > 1 ? 1 : 0);
+constexpr int BATCH_GRADIENT = PLANES - 1;  // only if a batch takes several passes
+
+struct Parameter {
+  Tile planes[PLANES];
+};
+
+// A warp's parameters. The first HELD planes stay in registers, and the others in memory.
+template <int COUNT, int HELD>
+class Parameters {
+ public:
+  __device__ explicit Parameters(StoredTile* stored) : stored(stored) {}
+
+  __device__ Tile weight(int index) const { return plane(index, WEIGHT); }
+
+  __device__ Parameter read(int index) const {
+    Parameter parameter;
+#pragma unroll
+    for (int p = 0; p < PLANES; p++) parameter.planes[p] = plane(index, p);
+    return parameter;
+  }
+
+  __device__ void write(int index, const Parameter& parameter) {
+#pragma unroll
+    for (int p = 0; p < PLANES; p++) {
+      if (p < HELD) {
+        held[p][index] = parameter.planes[p];
+      } else {
+        stored[index * PLANES + p].write(parameter.planes[p]);
+      }
+    }
+  }
+
+ private:
+  __device__ Tile plane(int index, int p) const {
+    if (p < HELD) return held[p][index];
+    return stored[index * PLANES + p].read();
+  }
+
+  Tile held[HELD > 0 ? HELD : 1][HELD > 0 ? COUNT : 1];
+  StoredTile* stored;
+};
+
+class Optimizer {
+ public:
+  __device__ explicit Optimizer(const Settings& settings) : settings(settings) {}
+
+  __device__ void start(const Run& run, Pass pass) {
+    ends_step = pass.ends_step();
+    if (!pass.starts_step()) return;
+    rate = __ldg(run.rates + pass.step());
+    row_share = 1.f / pass.batch_size(run);
+    mean_mass += settings.mean_pull * (1 - mean_mass);
+    square_mass += settings.square_pull * (1 - square_mass);
+  }
+
+  // `scale * sums` is the gradient summed over the pass's rows. Only the tile's first `decaying`
+  // columns decay: biases lie beyond them.
+  __device__ void descend(Parameter& parameter, const Tile& sums, float scale, int decaying) const {
+    const float kept = 1 - rate * settings.weight_decay;
+#pragma unroll
+    for (int i = 0; i < LANE_VALUES; i++) {
+      float gradient = sums.at[i] * (scale * row_share);
+      if constexpr (PASSES > 1) {
+        float& earlier = parameter.planes[BATCH_GRADIENT].at[i];
+        gradient += earlier;
+        earlier = ends_step ? 0 : gradient;
+        if (!ends_step) continue;
+      }
+      float& weight = parameter.planes[WEIGHT].at[i];
+      if (DECAYS && column_of(i) < decaying) weight *= kept;
+      weight -= rate * direction(parameter, i, gradient);
+    }
+  }
+
+ private:
+  __device__ float direction(Parameter& parameter, int i, float gradient) const {
+    if constexpr (ADAM) {
+      float& mean = parameter.planes[MEAN].at[i];
+      float& square = parameter.planes[SQUARE].at[i];
+      mean += settings.mean_pull * (gradient - mean);
+      square += settings.square_pull * (gradient * gradient - square);
+      const float spread = sqrtf(square) * rsqrtf(square_mass) + settings.epsilon;
+      return mean / (mean_mass * spread);
+    } else {
+      return gradient;
+    }
+  }
+
+  const Settings& settings;
+  bool ends_step = false;
+  float rate = 0;
+  float row_share = 0;
+  // Adam's bias corrections, 1 - beta^t: the running means of a constant one.
+  float mean_mass = 0;
+  float square_mass = 0;
+};

@@ -1,0 +1,115 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+
+from apple_kernels.cuda import nvrtc
+from apple_kernels.mlp import backend, train
+from apple_kernels.mlp.layout import Layout
+from tests.kernels.problems import (
+    ONE_HIDDEN_LAYER,
+    OTHER_DEPTHS,
+    Problem,
+    errors_against_float64,
+    same_bits,
+)
+
+IMAGES = Problem(784, (128,), 10, "adam", 64, pixels=True, decays=True)
+TABLE = Problem(13, (64,), 1, "adam", 32, decays=True)
+DEEP = Problem(50, (33, 17), 3, "adam", 20, decays=True)
+
+needs_nvrtc = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC's wheel is for Linux")
+
+
+@pytest.fixture
+def _hopper():
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the fused kernel needs a Hopper GPU")
+
+
+def on_hopper(test):
+    return pytest.mark.gpu(pytest.mark.usefixtures("_hopper")(test))
+
+
+@needs_nvrtc
+@pytest.mark.parametrize(
+    "problem", [IMAGES, TABLE, Problem(5000, (512,), 1000, "sgd", 300)], ids=str
+)
+def test_the_kernel_compiles_for_hopper_without_a_gpu(problem):
+    assert Layout.of(problem.mlp, problem.optimizer).compile().startswith(b"\x7fELF")
+
+
+@needs_nvrtc
+def test_a_failed_compilation_gives_the_compilers_words():
+    with pytest.raises(nvrtc.CompileError, match='"missing" is undefined'):
+        nvrtc.compile_cubin("__global__ void f() { missing(); }", {}, [])
+
+
+def test_the_digest_covers_what_the_kernel_is_compiled_with():
+    layout = Layout.of(IMAGES.mlp, IMAGES.optimizer)
+    assert layout.digest() != replace(layout, batch_size=32).digest()
+
+
+@on_hopper
+def test_one_hidden_layer_of_up_to_512_units_is_fused_and_the_rest_is_not():
+    def names(problems):
+        return {backend(problem.mlp, problem.optimizer, "cuda").name for problem in problems}
+
+    assert names(ONE_HIDDEN_LAYER) == {"fused"}
+    assert names(OTHER_DEPTHS) == {"torch"}
+
+
+@on_hopper
+@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER, ids=str)
+def test_a_longer_run_across_the_kink_stays_near_float64(problem):
+    run = problem.run(steps=40)
+    [trained] = train(problem.mlp, problem.optimizer, [run], "cuda")
+    errors = errors_against_float64(problem.mlp, problem.optimizer, run, trained)
+    assert errors["loss"] < 5e-3
+    assert all(error < 0.1 for error in errors.values()), errors
+
+
+@on_hopper
+@pytest.mark.parametrize("problem", [IMAGES, TABLE], ids=str)
+def test_more_runs_than_fit_the_chip_keep_their_bits_every_time(problem):
+    runs = [problem.run(seed, rows=20 + seed, steps=1 + seed % 30) for seed in range(150)]
+    alone = [train(problem.mlp, problem.optimizer, [run], "cuda")[0] for run in runs]
+    for _ in range(3):
+        assert all(map(same_bits, train(problem.mlp, problem.optimizer, runs, "cuda"), alone))
+
+
+@on_hopper
+def test_another_thread_and_stream_get_the_same_bits():
+    arguments = (TABLE.mlp, TABLE.optimizer, [TABLE.run()], "cuda")
+
+    def on_a_new_stream():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return train(*arguments)
+
+    with ThreadPoolExecutor(1) as thread:
+        assert same_bits(*thread.submit(on_a_new_stream).result(), *train(*arguments))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("problem", [TABLE, DEEP], ids=str)
+def test_no_row_stays_readable_in_freed_device_memory(problem):
+    # Its bfloat16 form is the upper half of its float32 form, so one search finds both.
+    planted = torch.tensor(1.3671875)
+    mark = planted.bfloat16().view(torch.int16).item()
+    run = problem.run()
+    run.inputs_ND[:, :4] = planted
+
+    def marks_in_cached_memory():
+        """Takes every small block that PyTorch has cached, and looks for runs of the mark."""
+        blocks = [torch.empty(256, dtype=torch.int16, device="cuda") for _ in range(16_384)]
+        found = torch.cat(blocks).cpu() == mark
+        torch._foreach_zero_(blocks)
+        return int((found[:-2] & found[2:]).sum())
+
+    torch.cuda.empty_cache()
+    run.inputs_ND.cuda()
+    assert marks_in_cached_memory() > 0, "the search must find a copy that was merely freed"
+    train(problem.mlp, problem.optimizer, [run], "cuda")
+    assert marks_in_cached_memory() == 0
