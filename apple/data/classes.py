@@ -51,15 +51,15 @@ def _unknown_classes(unknown: list[str], schema: Schema, purpose: Purpose) -> st
         f"the dataset has no class {listed(unknown, 50)}. Its classes are "
         f"{listed(schema.classes)}. Rename a class with --map-class OLD=NEW"
     )
-    alike = {name.casefold().rstrip("."): name for name in schema.classes}
-    if match := alike.get(unknown[0].casefold().rstrip(".")):
+    alike = {_likeness(name): name for name in schema.classes}
+    if match := alike.get(_likeness(unknown[0])):
         message += f" (such as --map-class {quoted(f'{unknown[0]}={match}')})"
     if purpose == "add":
         message += ", or add it with `apple schema DATASET --add-class NAME`"
     return message + "."
 
 
-def proposed_classes(names: Iterable[str], target: str) -> tuple[str, ...]:
+def proposed_classes(names: Iterable[str], target: str, options: ReadOptions) -> tuple[str, ...]:
     """The classes of a first upload, in an order that owes nothing to the order of its rows."""
     classes = tuple(sorted(set(names), key=_natural_order))
     if len(classes) == 1:
@@ -73,7 +73,30 @@ def proposed_classes(names: Iterable[str], target: str) -> tuple[str, ...]:
             f"The target {quoted(target)} has over {MAX_CLASSES:,} different values. Check "
             "--target, pass --task regress, or declare the classes with --schema FILE."
         )
+    _refuse_lookalikes(set(classes) - _vouched_for(options))
     return classes
+
+
+def _vouched_for(options: ReadOptions) -> set[str]:
+    return {category_key(old) for old, new in options.map_class.items() if old == new}
+
+
+def _refuse_lookalikes(classes: set[str]) -> None:
+    """A slip in one label would otherwise be a class of the dataset for good."""
+    seen: dict[str, str] = {}
+    for name in sorted(classes):
+        other = seen.setdefault(_likeness(name), name)
+        # Single letters are spared: in handwriting, a and A are two classes.
+        if other != name and max(len(name), len(other)) > 1:
+            raise SchemaError(
+                f"The classes {quoted(other)} and {quoted(name)} look like one. Merge them with "
+                f"--map-class {quoted(f'{name}={other}')}, or keep both with "
+                f"--map-class {quoted(f'{name}={name}')}."
+            )
+
+
+def _likeness(name: str) -> str:
+    return name.casefold().rstrip(".")
 
 
 def _natural_order(name: str) -> tuple[float, list[str], str]:

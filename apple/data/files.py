@@ -1,11 +1,12 @@
 """Uploaded bytes: opening them, unpacking them, and saying which of them are damaged."""
 
 import gzip
+import lzma
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -26,6 +27,7 @@ _DAMAGE = (
     OSError,
     RuntimeError,
     ValueError,
+    lzma.LZMAError,
     pa.ArrowException,
     zipfile.BadZipFile,
     zlib.error,
@@ -42,7 +44,7 @@ class File:
 
     @classmethod
     def at(cls, path: Path) -> "File":
-        return cls(path.name, partial(path.open, "rb"))
+        return cls(path.name, partial(_open_path, path))
 
     @property
     def path(self) -> PurePosixPath:
@@ -56,6 +58,10 @@ class Bundle:
     name: str
     files: Sequence[File]
     """Those of a folder or a zip have names that begin with its name."""
+
+
+def _open_path(path: Path) -> BinaryIO:
+    return path.open("rb")
 
 
 @contextmanager
@@ -114,15 +120,22 @@ def bundled(
 
 def _members(file: File, archives: ExitStack) -> list[File]:
     # One ZipFile serves all members: opening it reads the whole directory.
-    archive = zipfile.ZipFile(archives.enter_context(file.open()))
+    archive = zipfile.ZipFile(archives.enter_context(opened(file)))
     return [
         File(
-            f"{file.path.name}/{member.filename}",
+            f"{file.path.name}/{_name_of(member)}",
             cast(Callable[[], BinaryIO], partial(archive.open, member)),
         )
         for member in archive.infolist()
         if not member.filename.endswith(("/", "\\"))
     ]
+
+
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 without saying so, and `zipfile` then takes them for cp437."""
+    with suppress(UnicodeError):
+        return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def _folder(name: str, files: Sequence[File], note: Note) -> Bundle:

@@ -18,7 +18,8 @@ from apple.data.options import Purpose
 from apple.data.schema import Schema
 
 _NOT_CONTENT = {rows.SOURCE, rows.ID, rows.DIGEST, rows.FILE, rows.LINE}
-_NOTHING = pa.scalar(b"", pa.large_binary())
+_BYTES = pa.large_binary()
+_NOTHING = pa.scalar(b"", _BYTES)
 
 
 class RecordMaker:
@@ -64,9 +65,16 @@ def _digests(columns: Mapping[str, pa.Array], size: int) -> list[bytes]:
 
 def _field(name: str, values: pa.Array) -> pa.Array:
     """The bytes of one field for each row, null where it is missing."""
-    if not pa.types.is_string(values.type):
-        values = values.view(pa.binary(values.type.byte_width))
-    values = values.cast(pa.large_binary())
-    lengths = pc.binary_length(values).cast(pa.uint32()).view(pa.binary(4)).cast(pa.large_binary())
-    label = pa.scalar(len(name.encode()).to_bytes(4, "little") + name.encode(), pa.large_binary())
-    return pc.binary_join_element_wise(label, lengths, values, _NOTHING)
+    head = _length(len(name.encode())) + name.encode()
+    if pa.types.is_string(values.type):
+        parts = [pc.binary_length(values).view(pa.binary(4)), values]
+    else:
+        head += _length(values.type.byte_width)
+        parts = [values.view(pa.binary(values.type.byte_width))]
+    return pc.binary_join_element_wise(
+        pa.scalar(head, _BYTES), *(part.cast(_BYTES) for part in parts), _NOTHING
+    )
+
+
+def _length(size: int) -> bytes:
+    return size.to_bytes(4, "little")

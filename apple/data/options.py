@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from apple.data.schema import ColumnType, Kind, Task, column_key
 from apple.value import Value
@@ -21,9 +21,9 @@ class ReadOptions(Value):
 
     columns: tuple[str, ...] | None = None
     """The names of the columns of a file with no header."""
-    missing: dict[str, tuple[str, ...]] = {}
+    missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """For a column, further spellings of a missing value."""
-    map_class: dict[str, str] = {}
+    map_class: dict[str, str] = Field(default_factory=dict)
     encoding: str | None = None
     delimiter: str | None = None
     decimal: DecimalMark | None = None
@@ -67,7 +67,7 @@ class SchemaHints(Value):
     subject_column: str | None = None
     source_column: str | None = None
     ignore: tuple[str, ...] = ()
-    types: dict[str, ColumnType] = {}
+    types: dict[str, ColumnType] = Field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Literal, Self
 
 from pydantic import ValidationError, model_validator
@@ -16,7 +17,13 @@ Kind = Literal["table", "image"]
 Task = Literal["classify", "regress"]
 ColumnType = Literal["number", "category", "date"]
 
-_DECIMAL = re.compile(r"(-?)(0|[1-9][0-9]*|)\.([0-9]+)")
+# Without a point, or without a sign in its exponent, it may be a code such as 007 or 1E5.
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*|)\.[0-9]+([eE][+-][0-9]{1,3})?")
+
+TYPOGRAPHY = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2013\u2212\0", "''\"\"-- "
+)
+"""From full-width characters, and those that word processors put in, to plain ones."""
 
 
 def column_key(name: str) -> str:
@@ -32,14 +39,13 @@ def id_key(text: str) -> str:
 def category_key(text: str) -> str:
     """The form in which categories and classes are compared.
 
-    It undoes what saving a file again may do to a value: 1 becomes 1.0, true becomes TRUE, an
-    accent or a line break is encoded another way. Letter case and leading zeros still count.
+    It undoes what saving a file again may do to a value: 1 becomes 1.0, true becomes TRUE, a
+    quote turns curly, an accent is encoded another way. Letter case and leading zeros still count.
     """
-    text = " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
-    if decimal := _DECIMAL.fullmatch(text):
-        sign, whole, fraction = decimal.groups()
-        text = f"{sign}{whole or 0}.{fraction}".rstrip("0").rstrip(".")
-        return "0" if text == "-0" else text
+    text = " ".join(unicodedata.normalize("NFC", text).translate(TYPOGRAPHY).split())
+    if _DECIMAL.fullmatch(text):
+        digits = f"{Decimal(text):zf}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return text.lower() if text.lower() in ("true", "false") else text
 
 

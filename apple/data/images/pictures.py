@@ -55,12 +55,12 @@ def _image_set(bundle: Bundle) -> ImageSet:
 
 def _decode(file: File) -> Pixels:
     """Height x width x channels, upright, with white behind whatever is transparent."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     with opened(file) as stream:
         try:
             picture = ImageOps.exif_transpose(Image.open(stream, formats=_DECODERS))
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise DataError(
                 f"{file.name}: this is not an image in a known format. "
                 "Save it as PNG or JPEG, or remove it."
@@ -68,10 +68,11 @@ def _decode(file: File) -> Pixels:
         except (Image.DecompressionBombError, SyntaxError, TypeError) as error:
             raise ValueError(error) from error
         if picture.mode.startswith("I;16"):
-            return (np.asarray(picture) >> 8).astype(np.uint8)[..., None]
+            return np.atleast_3d(np.asarray(np.asarray(picture) >> 8, np.uint8))
         if picture.mode in ("I", "F"):
             raise DataError(f"{file.name}: the image has 32-bit pixels. Save it with 8 or 16 bits.")
         if picture.has_transparency_data:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
-        return np.atleast_3d(picture.convert("L" if picture.mode in ("1", "L") else "RGB"))
+        picture = picture.convert("L" if picture.mode in ("1", "L") else "RGB")
+        return np.atleast_3d(np.asarray(picture, np.uint8))

@@ -23,7 +23,7 @@ def propose_for_images(
     if task == "classify":
         labels = Labels(options, target)
         names = (name for images in sets for name in images.labels().parsed(labels.name))
-        classes = proposed_classes(names, target)
+        classes = proposed_classes(names, target, options)
     shapes = [images.shape() for images in sets]
     shape = (*shapes[0][:2], max(channels for _, _, channels in shapes))
     return Schema.checked(

@@ -23,6 +23,7 @@ _FORMS = [
     re.compile(day + _CLOCK, re.ASCII | re.IGNORECASE)
     for day in (
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
         r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
         r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{4}|\d\d)",
         rf"(?P<day>\d\d?)\.?[- ]{_MONTH}[- ](?P<year>\d{{4}}|\d\d)",
@@ -31,20 +32,20 @@ _FORMS = [
 ]
 
 
-def _parts(text: str) -> dict[str, str] | None:
-    matches = (form.fullmatch(" ".join(text.split())) for form in _FORMS)
-    return next((match.groupdict("") for match in matches if match), None)
-
-
 def is_date(text: str) -> bool:
-    """Whether the text has the form of a date, be it one that the calendar lacks."""
-    return _parts(text) is not None
+    """Whether the text is a date, or would be one if its year had a century."""
+    return bool(readings(text, century="20"))
 
 
-def readings(text: str) -> dict[DateOrder, datetime]:
+def readings(text: str, century: str = "") -> dict[DateOrder, datetime]:
     """The text's moment under each order of day and month that makes it a date."""
-    parts = _parts(text)
-    if parts is None or len(parts["year"]) < 4:
+    text = " ".join(text.split())
+    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    if match is None:
+        return {}
+    parts = match.groupdict("")
+    parts["year"] = (century + parts["year"])[-4:]
+    if len(parts["year"]) < 4:
         return {}
     first, second = parts.get("first"), parts.get("second")
     orders: dict[DateOrder, tuple[str, str]] = (

@@ -62,7 +62,7 @@ def detect_dialect(file: File, encoding: str, request: Request) -> Dialect:
     return Dialect(delimiter)
 
 
-def _fit(delimiter: str, lines: Sequence[str], request: Request) -> tuple[int, int, bool]:
+def _fit(delimiter: str, lines: Sequence[str], request: Request) -> tuple[int, int]:
     """How many expected names the delimiter brings out, and then how many rows of one width."""
     # Line by line, so that a stray quote under the wrong delimiter cannot swallow the rest.
     rows = [
@@ -74,8 +74,7 @@ def _fit(delimiter: str, lines: Sequence[str], request: Request) -> tuple[int, i
     names = max((len(expected & set(map(column_key, row))) for row in rows[:10]), default=0)
     widths = Counter(len(row) for row in rows if len(row) > 1)
     given = widths[len(request.options.columns or ())]
-    # A single column has no delimiter to find, and its commas may be decimal ones.
-    return names, given + max(widths.values(), default=0), not widths and delimiter == ","
+    return names, given + max(widths.values(), default=0)
 
 
 def _has_literal_quotes(file: File, encoding: str) -> bool:

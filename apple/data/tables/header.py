@@ -1,5 +1,6 @@
 """Where a table begins in a text file or a sheet, and which of its fields have names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from apple.errors import DataError
 
 TOP_ROWS = 50
 """How many rows are searched for the header."""
+
+_YEAR = re.compile(r"(19|20)[0-9][0-9]")
 
 
 class Row(NamedTuple):
@@ -78,6 +81,11 @@ def _given_header(
     for position, row in enumerate(rows):
         if row.keys == keys:
             return _header_at(rows, position), rows[:position]
+        if len(row.keys & keys) > len(keys) / 2:
+            raise DataError(
+                f"{file}, line {row.line}: this is a header, and it differs from --columns in "
+                f"{listed(sorted(row.keys ^ keys))}. Leave --columns out, or correct it."
+            )
         is_title = row.filled == 1 and (len(row.fields) < len(columns) or len(columns) > 2)
         if not (is_title or row.is_comment):
             return Header([name.strip() for name in columns], row.line), rows[:position]
@@ -91,13 +99,7 @@ def _own_header(
     file: str, rows: Sequence[Row], expected: Sequence[str]
 ) -> tuple[Header, Sequence[Row]]:
     keys = set(map(column_key, expected))
-    best = max(rows, key=lambda row: (len(row.keys & keys), row.filled))
-    matches = len(best.keys & keys)
-    widest = max(row.filled for row in rows if not row.is_comment or row is best)
-    first_full = next(row for row in rows if row.filled > widest / 2 and _is_plain(row, best))
-    # One name alone may be a value that happens to be spelt like the column.
-    is_alone_and_late = matches == 1 and best is not first_full and first_full.filled >= best.filled
-    row = best if matches and not is_alone_and_late else first_full
+    row = _likeliest_header(rows, keys)
     position = rows.index(row)
     if len(row.keys & keys) < 2 and _looks_like_data(row, rows[position + 1 :], keys):
         raise DataError(
@@ -108,8 +110,16 @@ def _own_header(
     return _header_at(rows, position), rows[:position]
 
 
-def _is_plain(row: Row, best: Row) -> bool:
-    return row is best or not row.is_comment
+def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> Row:
+    """The row with the most expected names, else the first that is too full to be a title."""
+    plain = [row for row in rows if not row.is_comment] or rows
+    widest = max(row.filled for row in plain)
+    first_full = next(row for row in plain if row.filled > widest / 2)
+    best = max(rows, key=lambda row: len(row.keys & expected) + (row.filled > widest / 2) / 2)
+    matches = len(best.keys & expected)
+    # One name alone, below a row as full, is a value that happens to be spelt like a column.
+    is_value = matches == 1 and first_full.line < best.line and first_full.filled >= best.filled
+    return best if matches and not is_value else first_full
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], expected: set[str]) -> bool:
@@ -117,10 +127,11 @@ def _looks_like_data(row: Row, below: Sequence[Row], expected: set[str]) -> bool
     names = {index: field.strip() for index, field in enumerate(row.fields) if field.strip()}
     if list(names.values()) == [str(number) for number in range(len(names))]:
         return False  # As pandas numbers the columns that have no names.
-    if any(not is_number(name) and column_key(name) in expected for name in names.values()):
-        names = {index: name for index, name in names.items() if not is_number(name)}
-    return any(map(is_number, names.values())) or any(
-        field.strip() == names.get(index)
+    words = {index: name for index, name in names.items() if not is_number(name)}
+    names_a_column = any(column_key(word) in expected for word in words.values())
+    figures = [name for name in names.values() if is_number(name) and not _YEAR.fullmatch(name)]
+    return (bool(figures) and not names_a_column) or any(
+        field.strip() == words.get(index)
         for other in below
         if other.fields != row.fields
         for index, field in enumerate(other.fields)

@@ -24,6 +24,7 @@ from apple.data.tables.table import Table
 Way = TypeVar("Way")
 
 _DECIMAL_COMMA = re.compile(r"\s*-?[0-9]+,[0-9]+\s*")
+_VOTES_PER_COLUMN = 100
 
 
 class Notation:
@@ -59,7 +60,7 @@ class Notation:
         """A shortcut for the columns of most files, which may have a new value in every row."""
         present = [cell for cell in cells.values if cell not in gaps]
         found = numbers.plain_numbers(present)
-        if found is None or ("." in "".join(map(str, present)) and not self._has_decimal_points):
+        if found is None or ("." in "".join(map(str, present)) and self._has_decimal_commas):
             return None
         by_cell = dict(zip(present, found, strict=True))
         return [by_cell.get(cell) for cell in cells.values]
@@ -67,23 +68,22 @@ class Notation:
     def _number(self, cell: Cell) -> float:
         if isinstance(cell, int | float):
             return numbers.finite(cell)
-        found = numbers.readings(as_text(cell))
+        text = as_text(cell)
+        found = numbers.readings(text)
         if not found:
             raise CellError(
                 "but the dataset declares it a number. Correct the value, or leave the cell "
                 "empty. If it stands for a missing value, say so with --missing COL=VALUE."
             )
-        if len(found) == 2 and found["."] == found[","]:
+        if found.get(".") == found.get(","):
             return numbers.finite(found["."])
-        mark = self._decimal_mark or (
-            "." if "," not in str(cell) and self._has_decimal_points else None
-        )
-        if mark is None:
+        # Without a sign of decimal commas, 1.234 is what programs mean by it.
+        if self._decimal_mark is None and ("," in text or self._has_decimal_commas):
             raise CellError(
-                f"which can be {found['.']:g} or {found[',']:g}. "
+                f"which can be {' or '.join(map(as_text, found.values()))}. "
                 'Name the decimal mark with --decimal "." or --decimal ",".'
             )
-        if mark not in found:
+        if (mark := self._decimal_mark or ".") not in found:
             raise CellError(
                 f'but the file\'s decimal mark is "{mark}". '
                 "Write all numbers alike, or name the mark with --decimal."
@@ -118,28 +118,25 @@ class Notation:
         mark = self._decimal_mark
         return mark == "," if mark else self._table.decimal_commas_are_likely
 
-    @property
-    def _has_decimal_points(self) -> bool:
-        return not self._has_decimal_commas
-
     @cached_property
     def _decimal_mark(self) -> DecimalMark | None:
-        return self._options.decimal or self._evidence(numbers.readings, ".,")
+        return self._options.decimal or self._evidence(numbers.readings, re.compile("[.,]"))
 
     @cached_property
     def _date_order(self) -> DateOrder | None:
-        return self._options.date_order or self._evidence(dates.readings, "/-")
+        return self._options.date_order or self._evidence(dates.readings, re.compile("[/-]"))
 
-    def _evidence(self, readings: Callable[[str], Mapping[Way, object]], signs: str) -> Way | None:
+    def _evidence(
+        self, readings: Callable[[str], Mapping[Way, object]], sign: re.Pattern[str]
+    ) -> Way | None:
         """The way that most values demand, in the first batch in which any does."""
         for columns in self._table.columns():
             votes: Counter[Way] = Counter()
             for key in columns.keys() & self._measures:
                 texts = (cell for cell in columns[key].values if isinstance(cell, str))
-                telling = (readings(text) for text in texts if signs[0] in text or signs[1] in text)
-                votes.update(
-                    islice((way for ways in telling if len(ways) == 1 for way in ways), 100)
-                )
+                possible = map(readings, filter(sign.search, texts))
+                demanded = (way for ways in possible if len(ways) == 1 for way in ways)
+                votes.update(islice(demanded, _VOTES_PER_COLUMN))
             if votes:
                 return max(votes, key=lambda way: (votes[way], str(way)))
         return None

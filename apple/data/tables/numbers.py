@@ -2,40 +2,30 @@
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 
 from apple.data.cells import Cell, CellError
 from apple.data.options import DecimalMark
+from apple.data.schema import TYPOGRAPHY
 
 
-def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
-    # The second form is the Indian one, 12,34,567.
-    grouped = rf"[1-9]\d{{0,2}}(?:[{grouping} '\u2019]\d{{3}})+|[1-9]\d?(?:[{grouping}]\d\d)+[{grouping}]\d{{3}}"
-    digits = rf"(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+"
+def _grammar(mark: str, comma: str) -> re.Pattern[str]:
+    thousands = rf"[1-9]\d{{0,2}}(?:[{comma} ']\d{{3}})+"
+    lakhs = rf"[1-9]\d?(?:[{comma}]\d\d)+[{comma}]\d{{3}}"
+    digits = rf"(?:{thousands}|{lakhs}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+"
     return re.compile(rf"[+-]?(?:{digits})(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 _GRAMMARS: dict[DecimalMark, re.Pattern[str]] = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-_TO_PYTHON = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _PLAIN = re.compile(r"[0-9.eE+\- ]*")
 _INFINITE = re.compile(r"[+-]?(inf|infinity|\u221e)", re.IGNORECASE)
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-
-NOT_FINITE = "which is not a finite number. Correct the value, or leave the cell empty."
-
-
-def _tidy(text: str) -> str:
-    if text.isascii():
-        return text.strip()
-    text = text.translate(_FULL_WIDTH).replace("\u2212", "-").strip()
-    return "".join(" " if unicodedata.category(char) == "Zs" else char for char in text)
 
 
 def readings(text: str) -> dict[DecimalMark, float]:
     """The text's value under each decimal mark that makes it a number."""
-    text = _tidy(text)
+    text = " ".join(text.translate(TYPOGRAPHY).split())
     if _INFINITE.fullmatch(text):
         return dict.fromkeys(_GRAMMARS, math.inf)
     return {
@@ -64,4 +54,4 @@ def finite(number: float) -> float:
     with suppress(OverflowError):
         if math.isfinite(number):
             return number + 0.0
-    raise CellError(NOT_FINITE)
+    raise CellError("which is not a finite number. Correct the value, or leave the cell empty.")

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from apple.data.cells import Cells
 from apple.data.classes import MAX_CLASSES, Labels, proposed_classes
+from apple.data.hints import check_hints
 from apple.data.options import Note, ReadOptions, SchemaHints
-from apple.data.schema import Column, ColumnType, Schema, Task, column_key
+from apple.data.schema import ColumnType, Schema, Task, column_key
 from apple.data.tables.notation import Notation
 from apple.data.tables.records import refuse_totals
 from apple.data.tables.survey import Survey
@@ -23,48 +24,44 @@ def propose_for_tables(
 ) -> Schema:
     names = {column_key(name): name for table in reversed(tables) for name in table.names}
     target = _checked_target(tables[0].file, names, hints, options)
-    types = {column_key(name): type for name, type in hints.types.items()}
+    target_key = column_key(target)
     roles = (target, hints.id_column, hints.subject_column, hints.source_column, *hints.ignore)
     # In the order of their keys, so that the order of a file's columns changes nothing.
     features = sorted(names.keys() - {column_key(name) for name in roles if name})
+    types = {column_key(name): type for name, type in hints.types.items()}
+    task = hints.task or _task_of_type(types.get(target_key), options)
 
-    task = hints.task or _task_of_type(types.get(column_key(target)), options)
-    surveyed = [key for key in features if key not in types] + (
-        [] if task else [column_key(target)]
-    )
+    untyped = [key for key in features if key not in types]
+    surveyed = untyped if task else [*untyped, target_key]
     surveys = {key: Survey(names[key], options.missing_in(key)) for key in surveyed}
-    targets = [_survey(table, surveys, column_key(target)) for table in tables]
-    types |= {key: surveys[key].column_type(note) for key in features if key in surveys}
-    for key in features:
-        if key in surveys and surveys[key].looks_like_an_id:
-            note(
-                f"column {quoted(names[key])} looks like an id, but it is a feature; "
-                "--id-column, --subject-column or --ignore would keep it out of models"
-            )
+    target_batches = [_survey(table, surveys, target_key) for table in tables]
+    types |= {key: _feature_type(surveys[key], note) for key in untyped}
 
-    measures = {key for key in features if types[key] != "category"}
     labels: set[str] = set()
-    for table, batches in zip(tables, targets, strict=True) if task != "regress" else ():
-        reader = Labels(options, target, Notation(table, options, measures).category)
-        labels.update(label for cells in batches for label in cells.parsed(reader.name))
-    task = task or _task_of_values(surveys[column_key(target)], labels, note)
+    if task != "regress":
+        measures = {key for key in features if types[key] != "category"}
+        for table, batches in zip(tables, target_batches, strict=True):
+            reader = Labels(options, target, Notation(table, options, measures).category)
+            labels.update(label for cells in batches for label in cells.parsed(reader.name))
+    task = task or _task_of_values(surveys[target_key], labels, note)
 
-    columns = [
-        Column(name=names[key], type=types[key], missing=options.missing_in(key))
-        for key in features
-    ]
-    return Schema.checked(
+    schema = Schema.checked(
         {
             "task": task,
-            "columns": columns,
+            "columns": [
+                {"name": names[key], "type": types[key], "missing": options.missing_in(key)}
+                for key in features
+            ],
             "target": target,
-            "classes": proposed_classes(labels, target) if task == "classify" else (),
+            "classes": proposed_classes(labels, target, options) if task == "classify" else (),
             "id_column": hints.id_column,
             "subject_column": hints.subject_column,
             "source_column": hints.source_column,
             "ignored": hints.ignore,
         }
     )
+    check_hints(schema, hints)
+    return schema
 
 
 def _checked_target(
@@ -103,6 +100,15 @@ def _survey(table: Table, surveys: dict[str, Survey], target: str) -> list[Cells
     return kept
 
 
+def _feature_type(survey: Survey, note: Note) -> ColumnType:
+    if survey.looks_like_an_id:
+        note(
+            f"column {quoted(survey.name)} looks like an id, but it is a feature; "
+            "--id-column, --subject-column or --ignore would keep it out of models"
+        )
+    return survey.column_type(note)
+
+
 def _task_of_type(type: ColumnType | None, options: ReadOptions) -> Task | None:
     if type == "date":
         raise SchemaError("The target cannot be a date. Choose another --target or --type.")
@@ -114,7 +120,8 @@ def _task_of_type(type: ColumnType | None, options: ReadOptions) -> Task | None:
 def _task_of_values(survey: Survey, labels: set[str], note: Note) -> Task:
     if survey.column_type(lambda _: None) != "number":
         return "classify"
-    are_whole = all(re.fullmatch(r"[+-]?[0-9]+", label) for label in labels)
+    digits = 9 if survey.rows >= 2 * len(labels) else 1  # A short list of prices is no classes.
+    are_whole = all(re.fullmatch(rf"[+-]?[0-9]{{1,{digits}}}", label) for label in labels)
     task: Task = "classify" if are_whole and len(labels) <= _FEW else "regress"
     if len(labels) > 2:
         note(f"the target {quoted(survey.name)} is a number to {task}; --task says otherwise")

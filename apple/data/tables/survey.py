@@ -19,8 +19,10 @@ Sort = Literal["gap", "gap or word", "number", "padded", "date", "quantity", "co
 _PADDED = re.compile(r"0[0-9]+")
 _CODE = re.compile(r"[A-Za-z]{1,3}-?[0-9][\w.]*")
 _QUANTITY = re.compile(
-    r"(-?[$€£¥(]? ?)-?[0-9][0-9.,]*( ?(?:[%$€£¥)-]|(?!st|nd|rd|th)[^\W\d][^\s\d]{0,5})?)"
+    r"-?([$€£¥(]?) ?-?[0-9][0-9.,]*( ?(?:[%$€£¥)-]|(?!st|nd|rd|th)[^\W\d][^\s\d]{0,5})?)"
 )
+_DATE_NAME = re.compile(r"(?i:(\b|_)date(\b|_))|[a-z]Date$")
+_ID_NAME = re.compile(r"(?i:(\b|_)id)$|[a-z]I[dD]$")
 _HAS_PADDED = re.compile(r"(?:^|\n) *0[0-9]")
 _MANY_WORDS = 10
 """With more different words than this among its numbers, a column is a mixture by design."""
@@ -57,6 +59,9 @@ class Survey:
             return "gap"
         if isinstance(cell, datetime):
             return "date"
+        if isinstance(cell, int | float) and not isinstance(cell, bool):
+            self._has_fractions |= cell % 1 != 0
+            return "number"
         text = as_text(cell).strip()
         if text in MISSING_MEASURE:
             return "gap or word"
@@ -69,22 +74,24 @@ class Survey:
             return "date"
         if len(self._words) <= _MANY_WORDS:
             self._words.add(text)
-        if quantity := _QUANTITY.fullmatch(text):
+        if (quantity := _QUANTITY.fullmatch(text)) and any(quantity.groups()):
             if len(self._units) < 2:
-                self._units.add((quantity[1].strip("- "), quantity[2].strip()))
+                self._units.add((quantity[1], quantity[2].strip()))
             return "quantity"
         return "code" if _CODE.fullmatch(text) else "word"
 
     def column_type(self, note: Note) -> ColumnType:
         """Raises where a few values keep the column from being what the rest of it is."""
         counts, name = self._counts, quoted(self.name)
-        present = counts.total() - counts["gap"] - counts["gap or word"]
+        present = self.rows - counts["gap"] - counts["gap or word"]
         as_category = f"--type {quoted(f'{self.name}=category')}"
         if not present:
             if not counts["gap or word"]:
                 note(f"column {name} has no values, so it is a category; --type says otherwise")
             return "category"
         if counts["number"] == present:
+            if _DATE_NAME.search(self.name):
+                note(f"column {name} holds numbers; if they are dates, write them like 2024-01-31")
             return "number"
         if counts["date"] == present:
             return "date"
@@ -97,7 +104,7 @@ class Survey:
                 f"Write bare numbers, or keep the column as text with {as_category}."
             )
         usual: Sort = "date" if counts["date"] > counts["number"] else "number"
-        if counts[usual] < present / 2:
+        if counts[usual] <= present / 2:
             return "category"
         if len(self._words) > _MANY_WORDS or counts["code"] > max(1, counts["word"]):
             note(f"column {name} mixes {usual}s with text, so it is a category")
@@ -112,8 +119,11 @@ class Survey:
         )
 
     @property
+    def rows(self) -> int:
+        return self._counts.total()
+
+    @property
     def looks_like_an_id(self) -> bool:
         is_measure = self._has_fractions or self._counts["date"] > 0
-        is_named_so = re.search(r"(?i:(\b|_)id)$|[a-z]I[dD]$", self.name) is not None
-        is_telling = self._counts.total() >= 100 or is_named_so
+        is_telling = self.rows >= 100 or bool(_ID_NAME.search(self.name))
         return self._never_repeats and is_telling and not is_measure

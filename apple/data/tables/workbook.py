@@ -1,5 +1,7 @@
 """Spreadsheets: xlsx, and the xls and ods that the same library reads."""
 
+import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from itertools import islice
@@ -17,6 +19,9 @@ _Sheet = list[tuple[int, Sequence[Cell]]]
 
 _XLS = b"\xd0\xcf\x11\xe0"
 _PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_FAILED = re.compile(
+    rb'<c r="(\w+)"(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f[^<]*</f>(?:<v ?/>|<v></v>|</c>))'
+)
 
 
 def recognises(file: File) -> bool:
@@ -25,6 +30,8 @@ def recognises(file: File) -> bool:
 
 def open_table(file: File, request: Request) -> Table:
     sheets = _load(file)
+    if failed := _failed_formulas(file):
+        request.note(f"{file.name}: formulas without a result count as empty: {listed(failed, 5)}")
     sheet = sheets[_choose(file.name, sheets, request)]
     header = find_header(file.name, _top_rows(sheet), request)
     if sheet and len(sheet[0][1]) != len(header.fields):
@@ -62,6 +69,14 @@ def _load(file: File) -> dict[str, _Sheet]:
         except CalamineError as error:
             raise damaged(file, error) from error
     return sheets
+
+
+def _failed_formulas(file: File) -> list[str]:
+    """The cells that show #DIV/0! or the like, or were never computed. Calamine leaves them out."""
+    parts = [name for name in zip_members(file) if re.fullmatch(r"xl/worksheets/\w+\.xml", name)]
+    with opened(file) as stream:
+        contents = (zipfile.ZipFile(stream).read(part) for part in parts)
+        return [cell.decode() for content in contents for cell in _FAILED.findall(content)]
 
 
 def _cell(value: object) -> Cell:
