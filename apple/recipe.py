@@ -96,7 +96,8 @@ def write_out(
     choices: RecipeChoices, schema: Schema, schema_version: int, base: Recipe | None = None
 ) -> Recipe:
     """The full recipe: the choices, over the recipe that they amend, over the defaults."""
-    chosen = choices.model_dump(exclude_none=True) | {"schema_version": schema_version}
+    chosen = choices.model_dump(exclude_none=True)
+    chosen["schema_version"] = schema_version
     if "epochs" in chosen:
         chosen.setdefault("min_steps", 0)
     if "slices" in chosen:

@@ -41,7 +41,7 @@ class Predictions(Answer):
 
 
 class Scores(Body):
-    """Those of classification or those of regression. One that the rows leave undefined is absent."""
+    """Of classification or of regression. One that the rows leave undefined is absent."""
 
     records: int
     accuracy: float | None = Field(default=None, exclude_if=_absent)

@@ -1,0 +1,96 @@
+"""The planner: from a recipe and its slices to the stages that should exist."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from apple.data.schema import Schema
+from apple.recipe import Recipe
+
+
+@dataclass(frozen=True, order=True)
+class Shard:
+    label: str
+    index: int
+
+    def stream(self, recipe: Recipe) -> int:
+        """What keys its randomness. A source's own shard is numbered by arrival, so not that."""
+        return 0 if recipe.shards == "each" else self.index
+
+
+@dataclass(frozen=True, order=True)
+class Slice:
+    """The records that one stage adds to a shard. It is never empty."""
+
+    shard: Shard
+    position: int
+    key: bytes
+    records: int
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A shard's checkpoint after a slice. Its key covers every input, through its parent's."""
+
+    key: bytes
+    shard: Shard
+    position: int
+    slice: Slice | None
+    """None where no record falls at this position."""
+    seen: int
+
+
+Chain = tuple[Stage, ...]
+"""A shard's stages, each the parent of the next."""
+
+
+def slice_key(records: Iterable[bytes]) -> bytes:
+    """Covers each record's pseudonym. Those are keyed, so every key of a plan is."""
+    return hashlib.sha256(b"".join(sorted(records))).digest()
+
+
+def plan(recipe: Recipe, schema: Schema, slices: Iterable[Slice]) -> list[Chain]:
+    """A chain for each shard that has a record."""
+    settings = _settings(recipe, schema)
+    return [
+        tuple(_chain(recipe, settings, shard, list(own)))
+        for shard, own in groupby(sorted(slices), lambda piece: piece.shard)
+    ]
+
+
+def _chain(recipe: Recipe, settings: bytes, shard: Shard, own: Sequence[Slice]) -> Iterator[Stage]:
+    """A change in one slice renames its stage and all that follow, and none before."""
+    key = _hash(settings, shard.label, shard.stream(recipe))
+    seen = 0
+    for position, piece in _positions(recipe, own):
+        key = _hash(key, position, piece.key if piece else None)
+        seen += piece.records if piece else 0
+        yield Stage(key, shard, position, piece, seen)
+
+
+def _positions(recipe: Recipe, own: Sequence[Slice]) -> Iterable[tuple[int, Slice | None]]:
+    if recipe.slice_by:
+        return enumerate(own)
+    # An empty slice still has its share of the epochs, once there is something to train on.
+    filled = {piece.position: piece for piece in own}
+    return ((position, filled.get(position)) for position in range(min(filled), recipe.slices))
+
+
+def _settings(recipe: Recipe, schema: Schema) -> bytes:
+    """What a stage reads besides its records. Placement is not: the records show its outcome."""
+    placement = {"schema_version", "shards", "place_by", "slice_by", "slices"}
+    # A setting that a later release adds has a default, and leaves the stored keys as they are.
+    settings = recipe.model_dump(exclude=placement, exclude_defaults=True) | {
+        "slices": None if recipe.slice_by else recipe.slices,
+        "task": schema.task,
+        "classes": schema.classes,
+        "columns": sorted((column.key, column.type) for column in schema.columns),
+        "image_shape": schema.image_shape,
+    }
+    return json.dumps(settings, sort_keys=True).encode()
+
+
+def _hash(*parts: bytes | str | int | None) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()

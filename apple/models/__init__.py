@@ -1,0 +1,1 @@
+"""Architectures, their checkpoints, and how shards answer together."""

@@ -1,0 +1,116 @@
+"""The `linear` and `mlp` architectures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+
+from apple.data.schema import Schema
+from apple.errors import RecipeError
+from apple.graph.plan import Shard
+from apple.graph.schedule import schedule
+from apple.models import features
+from apple.models.architecture import Backend, Device, Learned, Lesson
+from apple.models.checkpoint import RECORDS, Checkpoint
+from apple.models.features import Examples
+from apple.models.scaling import Scaling
+from apple.recipe import Recipe
+from apple.streams import Stream
+from apple_kernels import mlp as kernel
+
+PROCEDURE = 1
+"""Goes up with any change to the start, the schedule or the scaling that changes trained bits."""
+
+
+class Dense:
+    def __init__(self, recipe: Recipe, schema: Schema) -> None:
+        self.recipe, self.schema = recipe, schema
+        self.regress = schema.task == "regress"
+        self.mlp = kernel.Mlp(
+            inputs=features.input_width(recipe, schema),
+            hidden=recipe.hidden,
+            outputs=1 if self.regress else len(schema.classes),
+            loss="squared_error" if self.regress else "cross_entropy",
+        )
+        self.optimizer = kernel.Optimizer(recipe.optimizer, recipe.batch_size, recipe.weight_decay)
+
+    def encode(self, rows: pa.Table) -> Examples:
+        return features.encode(rows, self.recipe, self.schema)
+
+    def backend(self, device: Device) -> Backend:
+        trainer = kernel.backend(self.mlp, self.optimizer, device)
+        fingerprint = f"{trainer.fingerprint}; numpy {np.__version__}; procedure {PROCEDURE}"
+        return Backend(trainer.name, fingerprint)
+
+    def train(self, lessons: Sequence[Lesson], device: Device) -> list[Learned]:
+        runs, fitted = zip(*map(self._prepare, lessons), strict=True)
+        learned = []
+        for trained, tensors in zip(
+            kernel.train(self.mlp, self.optimizer, runs, device), fitted, strict=True
+        ):
+            if not np.isfinite(trained.weights_P.numpy()).all():
+                raise RecipeError(
+                    f"Training diverged at a learning rate of {self.recipe.learning_rate}. "
+                    "Train again with a lower --learning-rate."
+                )
+            for index, (weight, bias) in enumerate(self.mlp.layers(trained.weights_P)):
+                tensors[f"layers.{index}.weight"] = weight.numpy()
+                tensors[f"layers.{index}.bias"] = bias.numpy()
+            learned.append(Learned(Checkpoint(tensors), trained.loss))
+        return learned
+
+    def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
+        inputs_ND = _scaled(examples, Scaling.stored(checkpoint, "numbers"), None)
+        outputs_NC = kernel.forward(self.mlp, self._weights(checkpoint), inputs_ND)
+        if self.regress:
+            return Scaling.stored(checkpoint, "target").undo(outputs_NC.numpy())
+        return outputs_NC.double().softmax(1).numpy()
+
+    def _prepare(self, lesson: Lesson) -> tuple[kernel.Run, dict[str, NDArray[Any]]]:
+        """A stage's run, and the tensors that it fits on the way."""
+        stage = lesson.stage
+        numbers = Scaling.fit(lesson.examples.numbers_NK[: stage.seen])
+        tensors = {RECORDS: np.array([stage.seen], np.int64), **numbers.tensors("numbers")}
+        targets_N = lesson.targets_N[: stage.seen]
+        if self.regress:
+            target = Scaling.fit(targets_N[:, None])
+            tensors |= target.tensors("target")
+            targets_N = target.apply(targets_N[:, None]).ravel()
+
+        steps = schedule(self.recipe, stage)
+        run = kernel.Run(
+            weights_P=self._weights(lesson.parent) if lesson.parent else self._start(stage.shard),
+            inputs_ND=_scaled(lesson.examples, numbers, stage.seen),
+            targets_N=torch.from_numpy(targets_N),
+            order_M=torch.from_numpy(steps.order_M),
+            rates_T=torch.from_numpy(steps.rates_T),
+        )
+        return run, tensors
+
+    def _start(self, shard: Shard) -> torch.Tensor:
+        stream = Stream("weights", self.recipe.seed, shard.stream(self.recipe))
+        weights_P = torch.zeros(self.mlp.size)
+        # A linear model has no symmetry to break, and noise would only have to be unlearned.
+        for weight, _ in self.mlp.layers(weights_P) if self.recipe.hidden else ():
+            drawn = stream.uniform(weight.numel(), math.sqrt(6 / sum(weight.shape)))
+            weight.copy_(torch.from_numpy(drawn).view_as(weight))
+        return weights_P
+
+    def _weights(self, checkpoint: Checkpoint) -> torch.Tensor:
+        parts = [
+            checkpoint.tensors[f"layers.{index}.{part}"].ravel()
+            for index in range(len(self.mlp.shapes))
+            for part in ("weight", "bias")
+        ]
+        return torch.from_numpy(np.concatenate(parts))
+
+
+def _scaled(examples: Examples, scaling: Scaling, count: int | None) -> torch.Tensor:
+    """The first `count` inputs, with the numbers written into the places left for them."""
+    inputs_ND, numbers_NK = examples.inputs_ND[:count], examples.numbers_NK[:count]
+    inputs_ND[:, : numbers_NK.shape[1]] = scaling.apply(numbers_NK)
+    return torch.from_numpy(inputs_ND)

@@ -1,0 +1,106 @@
+"""From rows to numbers, with no knowledge of any other row.
+
+A stored model depends on every detail here: a change needs a new setting in the recipe.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from apple.data import rows as fields
+from apple.data.schema import Column, Schema
+from apple.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs_ND: NDArray[Any]
+    """Pixels as uint8, or a table as float32: K places left for the numbers, K flags for those
+    that are missing, then the buckets."""
+    numbers_NK: NDArray[np.float64]
+    """Not yet scaled, since scaling belongs to a stage. NaN where missing."""
+
+
+def input_width(recipe: Recipe, schema: Schema) -> int:
+    if schema.image_shape:
+        height, width, channels = schema.image_shape
+        return height * width * channels
+    return 2 * sum(column.type != "category" for column in schema.columns) + recipe.buckets
+
+
+def encode(rows: pa.Table, recipe: Recipe, schema: Schema) -> Examples:
+    width = input_width(recipe, schema)
+    if schema.image_shape:
+        images = rows[fields.IMAGE].combine_chunks()
+        pixels = np.frombuffer(images.buffers()[1], np.uint8, offset=images.offset * width)
+        pixels_ND = pixels[: len(rows) * width].reshape(-1, width).copy()
+        return Examples(pixels_ND, np.empty((len(rows), 0)))
+
+    columns = sorted(schema.columns, key=lambda column: column.key)
+    numeric = [column for column in columns if column.type != "category"]
+    numbers_NK = np.empty((len(rows), len(numeric)))
+    for place, column in enumerate(numeric):
+        numbers_NK[:, place] = _floats(rows[fields.feature(column)])
+
+    inputs_ND = np.zeros((len(rows), width), np.float32)
+    inputs_ND[:, len(numeric) : 2 * len(numeric)] = np.isnan(numbers_NK)
+    if recipe.buckets:
+        first_bucket_N = np.arange(len(rows)) * width + 2 * len(numeric)
+        cells = inputs_ND.ravel()
+        for column in columns:
+            for hash_N, present_N in _tokens(rows[fields.feature(column)], column, recipe):
+                bucket_N = ((hash_N >> np.uint64(1)) % np.uint64(recipe.buckets)).astype(np.int64)
+                sign_N = (hash_N & np.uint64(1)).astype(np.float32) * 2 - 1
+                cells[first_bucket_N + bucket_N] += sign_N * present_N
+    return Examples(inputs_ND, numbers_NK)
+
+
+def targets(rows: pa.Table, schema: Schema) -> NDArray[Any]:
+    """Places in the schema's classes, or the values to regress on."""
+    if schema.task == "regress":
+        return _floats(rows[fields.TARGET])
+    return np.asarray(pc.index_in(rows[fields.TARGET], pa.array(schema.classes))).astype(np.int64)
+
+
+def _tokens(
+    values: pa.ChunkedArray, column: Column, recipe: Recipe
+) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.bool_]]]:
+    """For each way of reading a column as a category: each row's hash, and whether it has one."""
+    present_N = np.asarray(values.is_valid())
+    if column.type == "category":
+        # A vocabulary would put the categories' text into the model; a hash does not.
+        distinct = values.fill_null("").combine_chunks().dictionary_encode()
+        hashes = [_hash(column.key, text) for text in distinct.dictionary.to_pylist()]
+        yield np.array(hashes, np.uint64).take(np.asarray(distinct.indices)), present_N
+    elif column.type == "date":
+        for part in ("month", "day_of_week", "hour"):
+            part_N = np.asarray(pc.call_function(part, [values]).fill_null(0)).astype(np.uint64)
+            yield _mix(part_N ^ _hash(column.key, part)), present_N
+    else:
+        bits_N = (_floats(values) + 0.0).view(np.uint64)
+        for kept in recipe.number_bits:
+            yield _mix(bits_N >> np.uint64(52 - kept) ^ _hash(column.key, str(kept))), present_N
+
+
+def _floats(values: pa.ChunkedArray) -> NDArray[np.float64]:
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.int64())
+    return np.asarray(values.cast(pa.float64(), safe=False).fill_null(np.nan))
+
+
+def _hash(column: str, text: str) -> np.uint64:
+    digest = hashlib.blake2b(f"{column}\0{text}".encode(), digest_size=8).digest()
+    return np.uint64(int.from_bytes(digest, "little"))
+
+
+def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The finalizer of SplitMix64."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
