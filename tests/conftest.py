@@ -1,4 +1,6 @@
 import os
+from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,35 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip(f"the public datasets are not in {SHARED_DATA}; set APPLE_TEST_DATA")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def crew():
+    """Warm workers that every server shares, since each takes a second or two to import torch."""
+    from apple_server.workers.crew import Crew
+
+    with closing(Crew(2)) as shared:
+        yield shared
+
+
+@pytest.fixture
+def open_server(tmp_path, crew):
+    """Starts a real server, on a new home unless it is given one."""
+    from apple_server.serving import embedded
+
+    homes = (tmp_path / f"home-{number}" for number in count())
+    with ExitStack() as servers:
+        yield lambda home=None: servers.enter_context(embedded(home or next(homes), crew))
+
+
+@pytest.fixture
+def server(open_server):
+    return open_server()
+
+
+@pytest.fixture
+def client(server):
+    from apple_clients import Client
+
+    with Client(server.url, server.token) as connected:
+        yield connected

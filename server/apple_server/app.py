@@ -1,0 +1,68 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+from fastapi.responses import RedirectResponse
+from pydantic.json_schema import models_json_schema
+
+from apple.api.base import Problem
+from apple_server.datasets.routes import router as datasets
+from apple_server.erasures.routes import router as erasures
+from apple_server.intake.routes import router as intake
+from apple_server.jobs.routes import router as jobs
+from apple_server.lineage.routes import router as lineage
+from apple_server.models.routes import router as models
+from apple_server.predictions.routes import router as predictions
+from apple_server.tokens.routes import router as tokens
+from apple_server.web import problems
+from apple_server.web.access import Anyone
+from apple_server.web.dependencies import Context
+from apple_server.web.idempotency import Idempotency
+from apple_server.web.uploads import DESCRIBED
+
+FEATURES = datasets, intake, models, predictions, erasures, jobs, lineage, tokens
+
+public = APIRouter()
+
+
+@public.get("/healthz", tags=["service"])
+async def health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@public.get("/", include_in_schema=False)
+async def home() -> RedirectResponse:
+    return RedirectResponse("docs")
+
+
+class Service(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        _, shapes = models_json_schema(
+            [(shape, "validation") for shape in sorted(DESCRIBED, key=repr)],
+            ref_template="#/components/schemas/{model}",
+        )
+        document["components"]["schemas"] = shapes["$defs"] | document["components"]["schemas"]
+        return document
+
+
+def create_app(context: Context) -> FastAPI:
+    app = Service(
+        title="APPLE",
+        summary="A model registry that can take data back out of a model.",
+        version=version("apple-registry"),
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.context = context
+    app.add_middleware(Idempotency)
+    problems.install(app)
+    app.include_router(public)
+    refusal = {"model": Problem, "description": "A problem document"}
+    for feature in FEATURES:
+        app.include_router(
+            feature, prefix="/v1", dependencies=[Anyone], responses={"default": refusal}
+        )
+    return app

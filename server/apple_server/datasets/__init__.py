@@ -1,0 +1,1 @@
+"""Datasets, their schemas, their sources and their records."""

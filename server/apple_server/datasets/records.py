@@ -1,0 +1,81 @@
+"""Finding records by their pseudonyms, and reading them from their blocks."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlmodel import Session, col, select
+
+from apple.api import datasets as api
+from apple.data import rows as fields
+from apple.data.schema import Schema
+from apple_server.storage.database import among
+from apple_server.storage.members import Members, members_of, overlap, unpack
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Block, Record, Source
+from apple_server.tasks.arrow import Rows, conform
+
+
+def all_records(session: Session, dataset_id: int) -> Members:
+    return members_of(session.exec(select(Record.number).where(Record.dataset_id == dataset_id)))
+
+
+def remaining(session: Session, dataset_id: int, members: Members) -> Members:
+    """Those of the members that have not been forgotten."""
+    numbers = select(Record.number).where(Record.dataset_id == dataset_id)
+    return members_of(session.exec(numbers.where(among(col(Record.number), members.tolist()))))
+
+
+def blocks_holding(session: Session, dataset_id: int, members: Members) -> list[Block]:
+    """In the order of their records."""
+    if not len(members):
+        return []
+    spanning = select(Block).where(
+        Block.dataset_id == dataset_id,
+        Block.first <= int(members[-1]),
+        Block.last >= int(members[0]),
+    )
+    blocks = session.exec(spanning.order_by(col(Block.first)))
+    return [block for block in blocks if overlap(unpack(block.members), members)]
+
+
+def rows_holding(store: Store, session: Session, dataset_id: int, members: Members) -> list[Rows]:
+    return [
+        Rows(store.sealed(block.blob_id), unpack(block.members))
+        for block in blocks_holding(session, dataset_id, members)
+    ]
+
+
+def search(store: Store, dataset_id: int, wanted: api.RecordSearch) -> Any:
+    """A query for the numbers of the matching records."""
+    query = select(Record.number).where(Record.dataset_id == dataset_id)
+    if wanted.source is not None:
+        query = query.join(Source).where(Source.name == wanted.source.strip())
+    if wanted.subject is not None:
+        query = query.where(
+            Record.subject == store.pseudonyms.of("subject", wanted.subject.strip())
+        )
+    if wanted.record is not None:
+        query = query.where(Record.id == store.pseudonyms.of("record", wanted.record.strip()))
+    return query
+
+
+def read_records(
+    store: Store, session: Session, dataset_id: int, schema: Schema, numbers: Sequence[int]
+) -> Iterator[api.Record]:
+    members = members_of(numbers)
+    for block in rows_holding(store, session, dataset_id, members):
+        table, _ = block.read(store.blobs, members)
+        for row in conform(table, schema).to_pylist():
+            cells = {column.name: row[fields.feature(column)] for column in schema.columns}
+            yield api.Record(
+                key=f"{row[fields.SOURCE]}/{row[fields.ID]}",
+                source=row[fields.SOURCE],
+                id=row[fields.ID],
+                subject=row[fields.SUBJECT],
+                target=row[fields.TARGET],
+                features={
+                    name: cell.isoformat() if isinstance(cell, datetime) else cell
+                    for name, cell in cells.items()
+                },
+            )

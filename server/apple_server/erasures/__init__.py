@@ -1,0 +1,1 @@
+"""Forgetting: accepted at once, then carried out by a job."""

@@ -1,0 +1,63 @@
+"""The job that carries out every accepted request of one dataset.
+
+It is told nothing: it destroys what is tainted, and succeeds each revoked version with an alias.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from sqlmodel import Session, col, select
+
+from apple.errors import AppleError
+from apple_server.erasures.destruction import destroy
+from apple_server.graph.builder import Build, prepare_all
+from apple_server.graph.slices import evict_unused
+from apple_server.jobs.lease import Lease
+from apple_server.models.succession import publish_successor, successor_build
+from apple_server.storage.tables import Alias, Model, Version
+
+
+def erase(lease: Lease) -> None:
+    with ThreadPoolExecutor(1) as aside:
+        try:
+            with lease.store.db.read() as session:
+                revoked = _awaiting_successors(session, lease.job.dataset_id)
+                builds = {old.id: successor_build(lease, session, old) for old in revoked}
+            # First, since a new slice is cheapest to cut from the tainted one that it replaces.
+            prepare_all(lease, list(builds.values()))
+        finally:
+            # Destruction waits for no retraining, and goes ahead even if there can be none.
+            destruction = aside.submit(destroy, lease)
+        trained, failure = _train(builds)
+        destruction.result()
+
+    with lease.commit() if failure else lease.finish() as (session, _):
+        for revoked_id, build in trained.items():
+            publish_successor(session, revoked_id, build)
+        evict_unused(lease, session)
+    if failure:
+        raise failure
+
+
+def _train(builds: dict[int, Build]) -> tuple[dict[int, Build], AppleError | None]:
+    """One model that cannot be trained again must not keep the others from their successors."""
+    trained, failure = {}, None
+    for revoked_id, build in builds.items():
+        try:
+            build.train()
+            trained[revoked_id] = build
+        except AppleError as error:
+            failure = error
+    return trained, failure
+
+
+def _awaiting_successors(session: Session, dataset_id: int) -> list[Version]:
+    query = (
+        select(Version)
+        .join(Model)
+        .where(
+            Model.dataset_id == dataset_id,
+            col(Version.revoked_at).is_not(None),
+            col(Version.id).in_(select(Alias.version_id)),
+        )
+    )
+    return list(session.exec(query.order_by(col(Version.id))))

@@ -1,0 +1,122 @@
+"""What a request did, or would do."""
+
+from collections.abc import Sequence
+
+from sqlmodel import Session, col, select
+
+from apple.api import erasures as api
+from apple.graph.plan import plan
+from apple_server.erasures.selection import Match, Matches
+from apple_server.errors import NotFoundError
+from apple_server.graph.layout import inherit
+from apple_server.graph.stages import match as match_stages
+from apple_server.graph.taint import Downstream, downstream
+from apple_server.models.versions import aliases_of, numbered, recipe_and_schema
+from apple_server.storage.tables import (
+    Dataset,
+    Erasure,
+    ErasureJob,
+    Job,
+    Model,
+    Revocation,
+    Version,
+)
+
+
+def find_erasure(session: Session, erasure_id: int) -> Erasure:
+    if erasure := session.get(Erasure, erasure_id):
+        return erasure
+    raise NotFoundError(f"There is no request {erasure_id}. GET /v1/forget lists them.")
+
+
+def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
+    own_jobs = select(Job).join(ErasureJob).where(ErasureJob.erasure_id == erasure.id)
+    jobs = session.exec(own_jobs).all()
+    revocations = select(Version, Revocation.aliases).join(Revocation)
+    revoked = session.exec(
+        revocations.where(Revocation.erasure_id == erasure.id).order_by(col(Version.id))
+    ).all()
+    heirs = [
+        numbered(session, version.model_id, version.successor or 0) or version
+        for version, aliases in revoked
+        if aliases
+    ]
+    statuses = {job.status for job in jobs}
+    done = statuses <= {"done"}
+    ends = [erasure.accepted_at, *(job.finished_at for job in jobs if job.finished_at)]
+    return api.Erasure.model_validate(
+        erasure.model_dump(include=set(api.Erasure.model_fields))
+        | {
+            "status": _status(statuses),
+            "dry_run": False,
+            "datasets": sorted(session.get_one(Dataset, job.dataset_id).name for job in jobs),
+            "stages_trained": sum(job.stages_done for job in jobs),
+            "stages_total": sum(heir.stages for heir in heirs),
+            "revoked": [_revocation(session, version, aliases) for version, aliases in revoked],
+            "notes": [note for job in jobs for note in job.notes],
+            "jobs": [job.id for job in jobs],
+            "error": next((job.error for job in jobs if job.status == "failed"), None),
+            "finished_at": max(ends) if done else None,
+        }
+    )
+
+
+def dry_run(session: Session, matches: Matches, reason: api.Reason) -> api.Erasure:
+    """The plan of the successors, not carried out."""
+    report = api.Erasure(
+        id=None,
+        reason=reason,
+        status="planned" if matches.found else "no_match",
+        dry_run=True,
+        datasets=[match.dataset.name for match in matches.found],
+        records=sum(len(match.records) for match in matches.found),
+        unmatched=matches.unmatched,
+        stages_destroyed=0,
+        stages_trained=0,
+        stages_total=0,
+        revoked=[],
+        notes=[],
+        jobs=[],
+    )
+    for match in matches.found:
+        _foresee(session, match, downstream(session, match.dataset.id, match.records), report)
+    return report
+
+
+def _foresee(session: Session, match: Match, found: Downstream, report: api.Erasure) -> None:
+    missing: set[bytes] = set()
+    for version in found.versions:
+        aliases = [alias.name for alias in aliases_of(session, version)]
+        report.revoked.append(revocation := _revocation(session, version, aliases))
+        if not aliases:
+            continue
+        recipe, schema = recipe_and_schema(session, version)
+        chains = plan(recipe, schema, inherit(session, version.id, without=match.records))
+        progress = match_stages(session, chains, version.id)
+        missing.update(stage.key for shard in progress for stage in shard.missing)
+        report.stages_total += sum(map(len, chains))
+        name = f"{revocation.model}:{revocation.version}"
+        if not chains:
+            report.notes.append(f"{name} loses all its records, so its successor cannot predict.")
+        elif len(chains) > 1 and all(shard.missing for shard in progress):
+            report.notes.append(
+                f"Every shard of {name} holds some of these records, since it is placed by "
+                f"{recipe.place_by}. All {len(chains)} shards are trained again."
+            )
+    report.stages_destroyed += len(found.stages)
+    report.stages_trained += len(missing)
+
+
+def _status(jobs: set[str]) -> str:
+    if not jobs:
+        return "no_match"
+    return "failed" if "failed" in jobs else "done" if jobs == {"done"} else "running"
+
+
+def _revocation(session: Session, version: Version, aliases: Sequence[str]) -> api.Revocation:
+    return api.Revocation(
+        model=session.get_one(Model, version.model_id).name,
+        version=version.number,
+        aliases=list(aliases),
+        successor=version.successor,
+    )

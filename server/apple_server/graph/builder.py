@@ -1,0 +1,131 @@
+"""Builds the stages that a plan lacks. Training, forgetting and succeeding all come to this."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from sqlmodel import Session
+
+from apple.data.schema import Schema
+from apple.graph.plan import plan
+from apple.models.architecture import Device
+from apple.models.features import input_width
+from apple.recipe import Recipe
+from apple_server.graph.layout import Layout
+from apple_server.graph.slices import provide
+from apple_server.graph.stages import Progress, match
+from apple_server.jobs.lease import Lease
+from apple_server.storage import tables
+from apple_server.storage.tables import StageParent
+from apple_server.tasks.training import Assignment, Trained, train
+
+LAUNCH_BYTES = 4 << 30
+"""How much input the shards of one launch on a GPU may bring."""
+
+
+@dataclass
+class Build:
+    lease: Lease
+    recipe: Recipe
+    schema: Schema
+    layout: Layout
+    device: Device
+    kin: int | None
+    """The version whose stages are preferred."""
+    afresh: bool = False
+    progress: list[Progress] = field(default_factory=list)
+    _slices: dict[bytes, tables.Slice] = field(default_factory=dict)
+
+    def prepare(self) -> None:
+        """Finds what is missing and stores its slices. After this it needs nothing tainted."""
+        self._match()
+        pieces = [s.slice for shard in self._unfinished() for s in shard.chain if s.slice]
+        self._slices = provide(self.lease, self.layout, pieces)
+
+    def train(self) -> None:
+        self._match()  # an earlier build of the same job may have shared some stages
+        shards = {shard.chain[0].shard: shard for shard in self._unfinished()}
+        store = self.lease.store
+        training = partial(train, store.blobs, self.lease.token, self.recipe, self.schema)
+        tasks = [
+            partial(training, [self._assign(shard) for shard in group], self.device)
+            for group in self._groups(list(shards.values()))
+        ]
+        for step in self.lease.run(self.lease.crew.trainers[self.device], tasks):
+            with self.lease.commit() as (session, job):
+                store.keep(session, [trained.blob for trained in step if trained.blob])
+                for trained in step:
+                    self._record(session, shards[trained.stage.shard], trained)
+                job.stages_done += len(step)
+
+    @property
+    def stages(self) -> list[tables.Stage]:
+        return [stage for shard in self.progress for stage in shard.stored]
+
+    def _match(self) -> None:
+        chains, job_id = plan(self.recipe, self.schema, self.layout), self.lease.job.id
+        with self.lease.store.db.read() as session:
+            self.progress = match(
+                session, chains, self.kin, lambda found: not self.afresh or found.job_id == job_id
+            )
+
+    def _unfinished(self) -> list[Progress]:
+        return [shard for shard in self.progress if shard.missing]
+
+    def _groups(self, shards: list[Progress]) -> Iterator[list[Progress]]:
+        """A CPU takes one shard to a worker, the longest first. A GPU takes all that fit."""
+        shards.sort(key=lambda shard: -sum(stage.seen for stage in shard.missing))
+        room = LAUNCH_BYTES // (4 * input_width(self.recipe, self.schema))
+        group: list[Progress] = []
+        rows = 0
+        for shard in shards:
+            rows += shard.chain[-1].seen
+            if group and (self.device == "cpu" or rows > room):
+                yield group
+                group, rows = [], shard.chain[-1].seen
+            group.append(shard)
+        if group:
+            yield group
+
+    def _assign(self, shard: Progress) -> Assignment:
+        sealed = self.lease.store.sealed
+        return Assignment(
+            stages=shard.missing,
+            parent=sealed(shard.head.blob_id) if shard.head else None,
+            slices=[sealed(self._slices[s.slice.key].blob_id) for s in shard.chain if s.slice],
+        )
+
+    def _record(self, session: Session, shard: Progress, trained: Trained) -> None:
+        stage, parent = trained.stage, shard.head
+        row = tables.Stage(
+            dataset_id=self.lease.job.dataset_id,
+            job_id=self.lease.job.id,
+            key=stage.key,
+            slice_id=self._slices[stage.slice.key].id if stage.slice else None,
+            label=stage.shard.label,
+            shard=stage.shard.index,
+            position=stage.position,
+            seen=stage.seen,
+            blob_id=trained.blob.id if trained.blob else None,
+            digest=trained.digest,
+            started_from=parent.digest if parent else None,
+            loss=trained.loss,
+            device=self.device,
+            backend=trained.backend.name,
+            fingerprint=trained.backend.fingerprint,
+            seconds=trained.seconds,
+        )
+        session.add(row)
+        session.flush()
+        if parent:
+            session.add(StageParent(stage_id=row.id, parent_id=parent.id))
+        shard.stored.append(row)
+
+
+def prepare_all(lease: Lease, builds: Sequence[Build]) -> None:
+    """Prepares each build, and tells whoever watches the job how much there is to do."""
+    for build in builds:
+        build.prepare()
+    missing = {s.key for build in builds for shard in build.progress for s in shard.missing}
+    with lease.commit() as (_, job):
+        job.stages_to_do = job.stages_done + len(missing)

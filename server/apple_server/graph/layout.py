@@ -1,0 +1,94 @@
+"""A version's records, sorted into the slices of its shards."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from sqlmodel import Session, col, select
+
+from apple.data.schema import Schema
+from apple.graph.plan import Shard, Slice, slice_key
+from apple.recipe import Recipe
+from apple_server.datasets.records import rows_holding
+from apple_server.jobs.lease import Lease
+from apple_server.storage import tables
+from apple_server.storage.database import among
+from apple_server.storage.members import Members, members_of, unpack, within
+from apple_server.storage.tables import Record, Source, State, VersionStage
+from apple_server.tasks.cutting import place
+
+NOBODY = members_of(())
+
+
+@dataclass(frozen=True)
+class Holding:
+    members: Members
+    superset: tables.Slice | None = None
+    """A stored slice that holds these records, and perhaps forgotten ones."""
+
+
+Layout = dict[Slice, Holding]
+
+
+def lay_out(lease: Lease, recipe: Recipe, schema: Schema, members: Members) -> Layout:
+    """From the rows themselves. Records of a class that the schema lacks are left out."""
+    store, dataset_id = lease.store, lease.job.dataset_id
+    with store.db.read() as session:
+        blocks = rows_holding(store, session, dataset_id, members)
+    task = partial(place, store.blobs, blocks, members, recipe, schema)
+    places: dict[int, tuple[int, float]] = {}
+    for placed in lease.run(lease.crew.cutters, [task]):
+        spots = zip(placed.shards.tolist(), placed.slices.tolist(), strict=True)
+        places.update(zip(placed.members.tolist(), spots, strict=True))
+
+    groups: dict[tuple[str, int, float], dict[int, bytes]] = defaultdict(dict)
+    index = select(Record.number, Record.content, Source.id, Source.label).join(Source)
+    with store.db.read() as session:
+        for number, content, source_id, label in session.exec(
+            index.where(Record.dataset_id == dataset_id)
+        ):
+            if spot := places.get(number):
+                own = source_id if recipe.shards == "each" else spot[0]
+                groups[label, own, spot[1]][number] = content
+
+    layout: Layout = {}
+    periods: dict[Shard, int] = defaultdict(int)
+    for (label, number, order), records in sorted(groups.items()):
+        # A period is kept as its rank: the date itself may be one that a forgotten row had.
+        shard = Shard(label, number)
+        position = periods[shard] if recipe.slice_by else int(order)
+        periods[shard] += 1
+        piece = Slice(shard, position, slice_key(records.values()), len(records))
+        layout[piece] = Holding(members_of(records))
+    return layout
+
+
+def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Layout:
+    """A version's own layout less the forgotten records, and less `without`. It reads no row."""
+    layout: Layout = {}
+    for shard, position, stored in slices_of(session, version_id):
+        members = unpack(stored.members)
+        kept = members[~within(members, without)]
+        if stored.state == State.CLEAN and stored.key and len(kept) == len(members):
+            layout[Slice(shard, position, stored.key, len(kept))] = Holding(kept, stored)
+        elif records := _contents(session, stored.dataset_id, kept):
+            piece = Slice(shard, position, slice_key(records.values()), len(records))
+            layout[piece] = Holding(np.array(sorted(records), np.uint32), stored)
+    return layout
+
+
+def slices_of(session: Session, version_id: int) -> Iterator[tuple[Shard, int, tables.Slice]]:
+    stage = tables.Stage
+    query = select(stage.label, stage.shard, stage.position, tables.Slice).select_from(stage)
+    query = query.join(tables.Slice).join(VersionStage).where(VersionStage.version_id == version_id)
+    for label, index, position, stored in session.exec(query):
+        yield Shard(label, index), position, stored
+
+
+def _contents(session: Session, dataset_id: int, members: Members) -> dict[int, bytes]:
+    query = select(Record.number, Record.content).where(
+        Record.dataset_id == dataset_id, among(col(Record.number), members.tolist())
+    )
+    return dict(session.exec(query).all())

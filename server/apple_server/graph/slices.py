@@ -1,0 +1,88 @@
+"""Making sure that the rows of a slice are in a blob of their own."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from sqlmodel import Session, col, select
+
+from apple.graph.plan import Slice
+from apple_server.datasets.records import rows_holding
+from apple_server.graph.layout import Layout
+from apple_server.jobs.lease import Lease
+from apple_server.storage import tables
+from apple_server.storage.blobs import Sealed
+from apple_server.storage.database import batches
+from apple_server.storage.members import pack, union, unpack
+from apple_server.storage.tables import Alias, State, VersionStage
+from apple_server.tasks.arrow import Rows
+from apple_server.tasks.cutting import cut
+
+
+def cut_out(lease: Lease, layout: Layout, pieces: Collection[Slice]) -> dict[Slice, Sealed]:
+    """From the slice that each descends from, where that is still there, else from the blocks."""
+    store, order = lease.store, list(pieces)
+    cutting = partial(cut, store.blobs, lease.token)
+    tasks, from_blocks = [], {}
+    for name, piece in enumerate(order):
+        members, superset = layout[piece].members, layout[piece].superset
+        if superset and superset.blob_id:
+            rows = Rows(store.sealed(superset.blob_id), unpack(superset.members))
+            tasks.append(partial(cutting, [rows], {name: members}))
+        else:
+            from_blocks[name] = members
+    if from_blocks:
+        with store.db.read() as session:
+            blocks = rows_holding(store, session, lease.job.dataset_id, union(from_blocks.values()))
+        tasks.append(partial(cutting, blocks, from_blocks))
+    return {order[made.name]: made.blob for made in lease.run(lease.crew.cutters, tasks)}
+
+
+def provide(lease: Lease, layout: Layout, pieces: Collection[Slice]) -> dict[bytes, tables.Slice]:
+    """The stored slice, with its blob, for the key of each piece."""
+    with lease.store.db.read() as session:
+        stored = dict(_clean_slices(session, [piece.key for piece in pieces]))
+    lacking = [p for p in pieces if p.key not in stored or stored[p.key].blob_id is None]
+    if not lacking:
+        return stored
+
+    blobs = cut_out(lease, layout, lacking)
+    with lease.commit() as (session, job):
+        lease.store.keep(session, list(blobs.values()))
+        for piece, blob in blobs.items():
+            row = stored.get(piece.key) or tables.Slice(
+                dataset_id=job.dataset_id,
+                key=piece.key,
+                records=piece.records,
+                blob_id=None,
+                members=pack(layout[piece].members),
+            )
+            row.blob_id = blob.id
+            session.add(row)
+            stored[piece.key] = row
+    return stored
+
+
+def evict_unused(lease: Lease, session: Session) -> None:
+    """Drops the copies that no aliased version reads, or each version would keep the dataset."""
+    in_use = (
+        select(tables.Stage.slice_id)
+        .join(VersionStage)
+        .join(Alias, col(Alias.version_id) == VersionStage.version_id)
+        .where(col(tables.Stage.slice_id).is_not(None))
+    )
+    unused = select(tables.Slice).where(
+        tables.Slice.dataset_id == lease.job.dataset_id,
+        col(tables.Slice.blob_id).is_not(None),
+        col(tables.Slice.id).not_in(in_use),
+    )
+    pieces = session.exec(unused).all()
+    lease.store.doom(session, [piece.blob_id for piece in pieces])
+    for piece in pieces:
+        piece.blob_id = None
+
+
+def _clean_slices(session: Session, keys: list[bytes]) -> Iterator[tuple[bytes, tables.Slice]]:
+    for some in batches(keys):
+        for found in session.exec(select(tables.Slice).where(col(tables.Slice.key).in_(some))):
+            if found.key and found.state == State.CLEAN:
+                yield found.key, found

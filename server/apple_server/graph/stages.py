@@ -1,0 +1,67 @@
+"""Matching a plan against the stages that exist."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session, col, select
+
+from apple.graph.plan import Chain, Stage
+from apple_server.storage import tables
+from apple_server.storage.database import batches
+from apple_server.storage.tables import State, VersionStage
+
+
+@dataclass
+class Progress:
+    """A chain, and the stored stages that it starts with."""
+
+    chain: Chain
+    stored: list[tables.Stage]
+
+    @property
+    def missing(self) -> Sequence[Stage]:
+        return self.chain[len(self.stored) :]
+
+    @property
+    def head(self) -> tables.Stage | None:
+        return self.stored[-1] if self.stored else None
+
+
+def match(
+    session: Session,
+    chains: Sequence[Chain],
+    kin: int | None,
+    usable: Callable[[tables.Stage], bool] = lambda _: True,
+) -> list[Progress]:
+    """Where a key was built twice, the stage of version `kin` wins: its shards keep their bits."""
+    own = set(session.exec(select(VersionStage.stage_id).where(VersionStage.version_id == kin)))
+    candidates: dict[tuple[bytes | None, str | None], list[tables.Stage]] = defaultdict(list)
+    for keys in batches([stage.key for chain in chains for stage in chain]):
+        for found in session.exec(select(tables.Stage).where(col(tables.Stage.key).in_(keys))):
+            if found.state == State.CLEAN and usable(found):
+                candidates[found.key, found.started_from].append(found)
+
+    progress = [Progress(chain, []) for chain in chains]
+    for shard in progress:
+        for stage in shard.chain:
+            fitting = candidates.get((stage.key, shard.head.digest if shard.head else None))
+            if not fitting:
+                break
+            shard.stored.append(max(fitting, key=lambda found: (found.id in own, found.id)))
+    return progress
+
+
+def stages_of(session: Session, version_id: int) -> Sequence[tables.Stage]:
+    """Chain by chain."""
+    stage = tables.Stage
+    query = select(stage).join(VersionStage).where(VersionStage.version_id == version_id)
+    order = col(stage.label), col(stage.shard), col(stage.position)
+    return session.exec(query.order_by(*order)).all()
+
+
+def heads(stages: Sequence[tables.Stage], by_source: bool) -> list[tables.Stage]:
+    """Each shard's last clean stage, in an order that the twin shares."""
+    last = {(stage.label, stage.shard): stage for stage in stages if stage.state == State.CLEAN}
+    # The shards of sources are numbered by arrival, which the twin does not share.
+    return sorted(last.values(), key=lambda s: (s.label, 0 if by_source else s.shard, s.digest))

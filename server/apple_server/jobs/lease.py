@@ -1,0 +1,70 @@
+"""A running job's hold on its row. Every commit of the job goes through it."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlmodel import Session, select
+
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Dataset, Job, now
+from apple_server.workers.crew import Crew
+from apple_server.workers.pool import Pool, Task, Value
+
+CHECK_SECONDS = 0.1
+
+
+class LeaseEndedError(Exception):
+    """The job was cancelled or taken over, a forget has arrived, or the process is stopping."""
+
+
+@dataclass
+class Lease:
+    store: Store
+    crew: Crew
+    job: Job
+    """As it was when it was claimed."""
+    token: str
+    erasures: int
+    """The dataset's count at that time."""
+    stopping: threading.Event
+    cpu_seconds: float = 0
+    _checked: float = 0
+
+    @contextmanager
+    def commit(self) -> Iterator[tuple[Session, Job]]:
+        """A transaction that only happens if no forget has come since the job read its inputs."""
+        with self.store.db.write() as session:
+            self._confirm(session)
+            yield session, session.get_one(Job, self.job.id)
+
+    @contextmanager
+    def finish(self) -> Iterator[tuple[Session, Job]]:
+        """The last commit: what it publishes and the job's end are seen together."""
+        with self.commit() as (session, job):
+            yield session, job
+            job.status, job.error, job.finished_at = "done", None, now()
+            job.cpu_seconds += self.cpu_seconds
+
+    def run(self, pool: Pool, tasks: Iterable[Task[Value]]) -> Iterator[Value]:
+        return pool.run(tasks, self)
+
+    def check(self) -> None:
+        if time.monotonic() - self._checked > CHECK_SECONDS:
+            self.confirm()
+
+    def confirm(self) -> None:
+        self._checked = time.monotonic()
+        with self.store.db.read() as session:
+            self._confirm(session)
+
+    def spent(self, cpu_seconds: float) -> None:
+        self.cpu_seconds += cpu_seconds
+
+    def _confirm(self, session: Session) -> None:
+        held = select(Job.status, Job.lease, Dataset.erasures).join(Dataset)
+        state = session.exec(held.where(Job.id == self.job.id)).one()
+        if self.stopping.is_set() or tuple(state) != ("running", self.token, self.erasures):
+            raise LeaseEndedError

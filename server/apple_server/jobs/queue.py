@@ -1,0 +1,53 @@
+"""Which job may run next. A dataset runs one at a time, and its erasure goes first."""
+
+import os
+import socket
+from collections.abc import Collection
+from datetime import timedelta
+
+from sqlmodel import Session, and_, col, or_, select
+
+from apple_server.storage.tables import Job, now
+
+RETRY_ERASURE_AFTER = timedelta(seconds=30)
+
+
+def this_process() -> str:
+    return f"{os.getpid()}@{socket.gethostname()}"
+
+
+def claimable(session: Session, own: Collection[int]) -> list[Job]:
+    """At most one for each dataset. `own` are the datasets that the caller is working on."""
+    # An erasure is owed whatever went wrong, so it is tried again until it is done.
+    owed = and_(Job.status == "failed", Job.kind == "erase")
+    unfinished = select(Job).where(or_(col(Job.status).in_(("queued", "running")), owed))
+    jobs = session.exec(unfinished.order_by(col(Job.kind) != "erase", col(Job.id))).all()
+    taken = {job.dataset_id for job in jobs if job.status == "running" and _held(job)}.union(own)
+    chosen = []
+    for job in jobs:
+        if job.dataset_id not in taken and not _resting(job):
+            taken.add(job.dataset_id)
+            chosen.append(job)
+    return chosen
+
+
+def _resting(job: Job) -> bool:
+    return job.finished_at is not None and now() < job.finished_at + RETRY_ERASURE_AFTER
+
+
+def _held(job: Job) -> bool:
+    if job.lease_until is None or job.holder is None or job.lease_until < now():
+        return False
+    pid, host = job.holder.split("@", 1)
+    return host != socket.gethostname() or _alive(int(pid))
+
+
+def _alive(pid: int) -> bool:
+    """Saves waiting out the lease after a crash. A wrong no is safe: the lease changes hands."""
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        return True
+    return True

@@ -1,0 +1,150 @@
+"""Claims jobs and sees each to its end. The threads here coordinate; workers do the work."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+from sqlalchemy.exc import OperationalError
+from sqlmodel import col, update
+
+from apple.errors import AppleError
+from apple_server.jobs.lease import Lease, LeaseEndedError
+from apple_server.jobs.queue import claimable, this_process
+from apple_server.storage.blobs import new_writer
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Dataset, Job, now
+from apple_server.workers.crew import Crew
+from apple_server.workers.pool import WorkerLostError
+
+POLL_SECONDS = 0.25
+"""For jobs that another process adds. This one's own commits wake it at once."""
+AT_ONCE = 8
+TRIES = 3
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(
+        self,
+        store: Store,
+        crew: Crew,
+        kinds: Mapping[str, Callable[[Lease], None]],
+        lease_seconds: float,
+    ) -> None:
+        self._store, self._crew, self._kinds = store, crew, kinds
+        self._term = timedelta(seconds=lease_seconds)
+        self._stopping = threading.Event()
+        self._lock = threading.Lock()
+        self._active: dict[int, tuple[Lease, threading.Thread]] = {}
+        self._renewed = now()
+        self._thread = threading.Thread(target=self._loop, name="runner", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Puts unfinished jobs back, for the next start or another process."""
+        self._stopping.set()
+        self._store.db.changed.set()
+        self._thread.join()
+        for _, thread in list(self._active.values()):
+            thread.join()
+
+    def finish_erasures(self) -> None:
+        """Returns when no erasure is left that this process could be working on."""
+        while True:
+            with self._lock, self._store.db.read() as session:
+                jobs = claimable(session, ()) + [lease.job for lease, _ in self._active.values()]
+            if not any(job.kind == "erase" for job in jobs):
+                return
+            time.sleep(0.02)
+
+    def _loop(self) -> None:
+        while not self._stopping.is_set():
+            self._store.db.changed.clear()
+            try:
+                self._renew()
+                self._claim()
+            except Exception:
+                log.exception("Jobs cannot be claimed for now.")
+                self._stopping.wait(1)
+            self._store.db.changed.wait(POLL_SECONDS)
+
+    def _renew(self) -> None:
+        tokens = [lease.token for lease, _ in list(self._active.values())]
+        if tokens and now() > self._renewed + self._term / 3:
+            with self._store.db.write() as session:
+                self._renewed = now()
+                held = update(Job).where(col(Job.lease).in_(tokens))
+                session.exec(held.values(lease_until=now() + self._term))
+
+    def _claim(self) -> None:
+        with self._lock:
+            with self._store.db.read() as session:
+                if not any(map(self._has_room, claimable(session, self._active))):
+                    return
+            with self._store.db.write() as session:
+                claimed = []
+                for job in filter(self._has_room, claimable(session, self._active)):
+                    former, token = job.lease, new_writer()
+                    job.status, job.finished_at = "running", None
+                    job.lease, job.holder = token, this_process()
+                    job.lease_until = now() + self._term
+                    erasures = session.get_one(Dataset, job.dataset_id).erasures
+                    lease = Lease(self._store, self._crew, job, token, erasures, self._stopping)
+                    claimed.append((lease, former))
+            for lease, former in claimed:
+                thread = threading.Thread(target=self._see_through, args=(lease, former))
+                self._active[lease.job.dataset_id] = lease, thread
+                thread.start()
+
+    def _has_room(self, job: Job) -> bool:
+        return job.kind == "erase" or len(self._active) < AT_ONCE
+
+    def _see_through(self, lease: Lease, former: str | None) -> None:
+        try:
+            if former:
+                self._store.sweep(former)
+            try:
+                self._kinds[lease.job.kind](lease)
+            except Exception as error:
+                self._release(lease, error)
+            self._store.purge()
+            self._store.sweep(lease.token)
+        except Exception:
+            log.exception("Job %d could not be put away. Its lease will run out.", lease.job.id)
+        finally:
+            with self._lock:
+                del self._active[lease.job.dataset_id]
+            self._store.db.changed.set()
+
+    def _release(self, lease: Lease, error: Exception) -> None:
+        with self._store.db.write() as session:
+            job = session.get_one(Job, lease.job.id)
+            if (job.status, job.lease) != ("running", lease.token):
+                return
+            job.status = "queued"
+            job.cpu_seconds += lease.cpu_seconds
+            # What a forget pulls from under a job is no fault of the job's, whatever it raised.
+            overtaken = session.get_one(Dataset, job.dataset_id).erasures != lease.erasures
+            if overtaken or isinstance(error, LeaseEndedError):
+                return
+            job.failures += 1
+            if not isinstance(error, WorkerLostError) or job.failures >= TRIES:
+                job.status, job.error, job.finished_at = "failed", _explain(error), now()
+
+
+def _explain(error: Exception) -> str:
+    """The text is stored, so that of an unforeseen error, which could quote a record, is not."""
+    match error:
+        case AppleError():
+            return str(error)
+        case WorkerLostError():
+            return f"A worker process died {TRIES} times. It may need more memory, or more shards."
+        case OSError(strerror=str(cause)) | OperationalError(orig=cause):
+            return f"The registry's storage failed: {cause}."
+    log.error("A job failed.", exc_info=error)
+    return "The job failed on a fault in APPLE. The server's log has the details."

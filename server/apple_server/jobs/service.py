@@ -1,0 +1,39 @@
+"""Looking at jobs, and cancelling them."""
+
+from sqlmodel import Session
+
+from apple.api import jobs as api
+from apple_server.errors import ConflictError, NotFoundError
+from apple_server.storage.tables import Dataset, Job, Model, now
+
+
+def find_job(session: Session, job_id: int) -> Job:
+    if job := session.get(Job, job_id):
+        return job
+    raise NotFoundError(f"There is no job {job_id}. `apple jobs` lists them.")
+
+
+def describe_job(session: Session, job: Job) -> api.Job:
+    return api.Job.model_validate(
+        job.model_dump(include=set(api.Job.model_fields))
+        | {
+            "dataset": session.get_one(Dataset, job.dataset_id).name,
+            "model": session.get_one(Model, job.model_id).name if job.model_id else None,
+            "result": job.result or None,
+        }
+    )
+
+
+def submit(session: Session, job: Job) -> api.Job:
+    session.add(job)
+    session.flush()
+    return describe_job(session, job)
+
+
+def cancel(job: Job) -> None:
+    """The stages that it has finished stay, and the next training starts from them."""
+    if job.kind == "erase":
+        raise ConflictError(f"Job {job.id} is an erasure. Once accepted, it cannot be cancelled.")
+    if job.status in ("done", "failed"):
+        raise ConflictError(f"Job {job.id} has ended already: it is {job.status}.")
+    job.status, job.finished_at = "cancelled", job.finished_at or now()

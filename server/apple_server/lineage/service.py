@@ -1,0 +1,86 @@
+"""The build graph, drawn at the level of sources, shards and versions."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlmodel import Session, col, select
+
+from apple.api.lineage import Edge, Lineage, Node
+from apple_server.graph.stages import stages_of
+from apple_server.storage.database import among
+from apple_server.storage.members import union, unpack
+from apple_server.storage.tables import Dataset, Model, Record, Slice, Source, Stage, State, Version
+
+FORGOTTEN = 0
+"""In place of the source of a record that is gone."""
+
+
+def lineage(session: Session, datasets: Sequence[Dataset]) -> Lineage:
+    parts = [part for dataset in datasets for part in _parts(session, dataset)]
+    return Lineage(
+        nodes=[part for part in parts if isinstance(part, Node)],
+        edges=[part for part in parts if isinstance(part, Edge)],
+    )
+
+
+def _parts(session: Session, dataset: Dataset) -> Iterator[Node | Edge]:
+    for source in session.exec(select(Source).where(Source.dataset_id == dataset.id)):
+        yield Node(
+            id=f"source:{source.id}",
+            kind="source",
+            name=source.name,
+            dataset=dataset.name,
+            label=source.label,
+            records=source.records,
+        )
+
+    sources = _source_of_each_record(session, dataset)
+    drawn: set[int] = set()
+    versions = select(Model.name, Version).join(Version).where(Model.dataset_id == dataset.id)
+    for model, version in session.exec(versions.order_by(col(Version.id))).all():
+        node = Node(
+            id=f"version:{version.id}",
+            kind="version",
+            name=f"{model}:{version.number}",
+            dataset=dataset.name,
+            records=version.records,
+            revoked=version.revoked_at is not None,
+        )
+        yield node
+        for _, stages in groupby(stages_of(session, version.id), lambda s: (s.label, s.shard)):
+            chain = list(stages)
+            # A shard is known by its last stage, so versions that share it share its node.
+            if chain[-1].id not in drawn:
+                drawn.add(chain[-1].id)
+                yield from _shard(session, dataset, chain, sources)
+            yield Edge(start=f"shard:{chain[-1].id}", end=node.id, records=chain[-1].seen)
+
+
+def _shard(
+    session: Session, dataset: Dataset, chain: list[Stage], sources: NDArray[np.int64]
+) -> Iterator[Node | Edge]:
+    head = chain[-1]
+    yield Node(
+        id=f"shard:{head.id}",
+        kind="shard",
+        name=f"{head.label}/{head.shard}",
+        dataset=dataset.name,
+        label=head.label,
+        records=head.seen,
+        revoked=head.state != State.CLEAN,
+    )
+    own = among(col(Slice.id), [stage.slice_id for stage in chain if stage.slice_id])
+    members = union(map(unpack, session.exec(select(Slice.members).where(own))))
+    for source, records in zip(*np.unique(sources[members], return_counts=True), strict=True):
+        if source != FORGOTTEN:
+            yield Edge(start=f"source:{source}", end=f"shard:{head.id}", records=records)
+
+
+def _source_of_each_record(session: Session, dataset: Dataset) -> NDArray[np.int64]:
+    sources = np.full(dataset.next_record, FORGOTTEN, np.int64)
+    index = select(Record.number, Record.source_id).where(Record.dataset_id == dataset.id)
+    for number, source in session.exec(index):
+        sources[number] = source
+    return sources

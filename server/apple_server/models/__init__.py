@@ -1,0 +1,1 @@
+"""Models, versions and aliases, and the jobs that build and verify them."""

@@ -1,0 +1,64 @@
+"""Models and their recipes."""
+
+from sqlmodel import Session, select
+
+from apple.api import models as api
+from apple.recipe import Recipe, RecipeChoices, write_out
+from apple_server.datasets.service import (
+    dataset_named,
+    find_dataset,
+    latest_schema_version,
+    schema_of,
+)
+from apple_server.errors import ConflictError, InvalidError, NotFoundError
+from apple_server.storage.tables import Alias, Dataset, Model, Version
+
+
+def model_named(session: Session, name: str) -> Model | None:
+    return session.exec(select(Model).where(Model.name == name)).first()
+
+
+def find_model(session: Session, name: str) -> Model:
+    if model := model_named(session, name):
+        return model
+    raise NotFoundError(f'There is no model "{name}". `apple models` lists them.')
+
+
+def create_model(session: Session, new: api.NewModel) -> Model:
+    if model_named(session, new.name):
+        raise ConflictError(f'Model "{new.name}" exists already. Train it, or choose another name.')
+    dataset = find_dataset(session, new.dataset) if new.dataset else _obvious(session, new.name)
+    recipe = recipe_from(session, dataset, new.recipe, None)
+    model = Model(name=new.name, dataset_id=dataset.id, recipe=recipe.model_dump(mode="json"))
+    session.add(model)
+    session.flush()
+    return model
+
+
+def recipe_from(
+    session: Session, dataset: Dataset, choices: RecipeChoices, base: Recipe | None
+) -> Recipe:
+    version = choices.schema_version or (base.schema_version if base else "latest")
+    number = latest_schema_version(dataset) if version == "latest" else version
+    return write_out(choices, schema_of(session, dataset, number), number, base)
+
+
+def describe_model(session: Session, model: Model) -> api.Model:
+    aliases = select(Alias.name, Version.number).join(Version).where(Alias.model_id == model.id)
+    return api.Model(
+        name=model.name,
+        dataset=session.get_one(Dataset, model.dataset_id).name,
+        recipe=Recipe.model_validate(model.recipe),
+        aliases=dict(session.exec(aliases).all()),
+        created_at=model.created_at,
+    )
+
+
+def _obvious(session: Session, model: str) -> Dataset:
+    datasets = session.exec(select(Dataset).limit(10)).all()
+    if dataset := (datasets[0] if len(datasets) == 1 else dataset_named(session, model)):
+        return dataset
+    if not datasets:
+        raise ConflictError("There is no dataset to train on. `apple add` makes one.")
+    names = ", ".join(dataset.name for dataset in datasets)
+    raise InvalidError(f'Model "{model}" is new. Name its dataset with --dataset, such as {names}.')

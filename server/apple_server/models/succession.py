@@ -1,0 +1,53 @@
+"""Successors: a revoked version's own recipe and records, less the forgotten ones."""
+
+import time
+
+from sqlmodel import Session
+
+from apple_server.errors import ConflictError
+from apple_server.graph.builder import Build, prepare_all
+from apple_server.graph.layout import inherit
+from apple_server.jobs.lease import Lease
+from apple_server.models.training import built
+from apple_server.models.versions import aliases_of, last_heir, publish, recipe_and_schema
+from apple_server.storage.tables import Job, Model, Version
+
+
+def successor_build(lease: Lease, session: Session, revoked: Version) -> Build:
+    recipe, schema = recipe_and_schema(session, revoked)
+    device = lease.crew.nearest(revoked.device)
+    return Build(lease, recipe, schema, inherit(session, revoked.id), device, kin=revoked.id)
+
+
+def publish_successor(session: Session, revoked_id: int, build: Build) -> Version:
+    """Also moves the aliases, so that none is ever seen between the two."""
+    revoked = session.get_one(Version, revoked_id)
+    successor = publish(session, revoked.model_id, build)
+    successor.predecessor, revoked.successor = revoked.number, successor.number
+    for alias in aliases_of(session, revoked):
+        alias.version_id = successor.id
+    return successor
+
+
+def succession_job(model: Model, version: Version) -> Job:
+    if version.revoked_at is None:
+        raise ConflictError(f"{model.name}:{version.number} is ready, and needs no successor.")
+    parameters = {"version_id": version.id}
+    return Job(
+        kind="succeed", dataset_id=model.dataset_id, model_id=model.id, parameters=parameters
+    )
+
+
+def succeed(lease: Lease) -> None:
+    """The job for a version that had no alias, and so got no successor from the forget."""
+    started = time.monotonic()
+    with lease.store.db.read() as session:
+        version = last_heir(session, session.get_one(Version, lease.job.parameters["version_id"]))
+        build = successor_build(lease, session, version) if version.revoked_at else None
+    if build:
+        prepare_all(lease, [build])
+        build.train()
+    with lease.finish() as (session, job):
+        if build:
+            version = publish_successor(session, version.id, build)
+        job.result = built(session, job, version, started, new=bool(build), notes=[])

@@ -1,0 +1,118 @@
+"""The job that trains a model on its dataset as it is now."""
+
+import time
+
+from sqlmodel import Session
+
+from apple.api import models as api
+from apple.api.jobs import Built
+from apple.models.architecture import Device
+from apple.recipe import Recipe
+from apple.value import Value
+from apple_server.datasets.records import all_records
+from apple_server.datasets.service import schema_of
+from apple_server.errors import ConflictError
+from apple_server.graph.builder import Build, prepare_all
+from apple_server.graph.layout import lay_out
+from apple_server.graph.slices import evict_unused
+from apple_server.graph.stages import stages_of
+from apple_server.jobs.lease import Lease
+from apple_server.models.service import create_model, model_named, recipe_from
+from apple_server.models.versions import aliased, point, publish
+from apple_server.storage.tables import Dataset, Job, Model, Version
+
+
+class Order(Value):
+    """The parameters of a training job."""
+
+    model_id: int
+    recipe: Recipe
+    device: Device
+    rebuild: bool
+
+
+def training_job(session: Session, name: str, request: api.Training, device: Device) -> Job:
+    model = model_named(session, name) or create_model(
+        session, api.NewModel(name=name, dataset=request.dataset, recipe=request.recipe)
+    )
+    dataset = session.get_one(Dataset, model.dataset_id)
+    if request.dataset not in (None, dataset.name):
+        raise ConflictError(
+            f'Model "{name}" is trained on "{dataset.name}", and stays with it. '
+            f'Give the model for "{request.dataset}" another name.'
+        )
+    recipe = recipe_from(session, dataset, request.recipe, Recipe.model_validate(model.recipe))
+    order = Order(model_id=model.id, recipe=recipe, device=device, rebuild=request.rebuild)
+    parameters = order.model_dump(mode="json")
+    return Job(kind="train", dataset_id=dataset.id, model_id=model.id, parameters=parameters)
+
+
+def train(lease: Lease) -> None:
+    started, order = time.monotonic(), Order.model_validate(lease.job.parameters)
+    recipe = order.recipe
+    with lease.store.db.read() as session:
+        dataset = session.get_one(Dataset, lease.job.dataset_id)
+        schema = schema_of(session, dataset, recipe.schema_version)
+        records = all_records(session, dataset.id)
+        latest = aliased(session, order.model_id, api.LATEST)
+
+    layout = lay_out(lease, recipe, schema, records)
+    device, kin = lease.crew.nearest(order.device), latest.id if latest else None
+    build = Build(lease, recipe, schema, layout, device, kin, afresh=order.rebuild)
+    prepare_all(lease, [build])
+    build.train()
+
+    with lease.finish() as (session, job):
+        same = latest if latest and _is_built_by(session, latest, build) else None
+        version = same or publish(session, order.model_id, build)
+        point(session, api.LATEST, version)
+        session.get_one(Model, order.model_id).recipe = version.recipe
+        evict_unused(lease, session)
+        notes = _notes(dataset, recipe, version, left_out=len(records) - version.records)
+        job.result = built(session, job, version, started, new=not same, notes=notes)
+
+
+def built(
+    session: Session, job: Job, version: Version, started: float, new: bool, notes: list[str]
+) -> dict[str, object]:
+    """The result of a job that ends in a version."""
+    stages = stages_of(session, version.id)
+    if len({stage.fingerprint for stage in stages}) > 1:
+        notes = [
+            *notes,
+            "Its stages were built on more than one fingerprint, so no single twin has its bits. "
+            "Training with --rebuild builds them all on this one.",
+        ]
+    return Built.model_validate(
+        {
+            "model": session.get_one(Model, version.model_id).name,
+            "version": version.number,
+            "new_version": new,
+            "records": version.records,
+            "stages_trained": job.stages_done,
+            "stages_total": version.stages,
+            "device": version.device,
+            "backends": sorted({stage.backend for stage in stages}),
+            "seconds": time.monotonic() - started,
+            "notes": notes,
+        }
+    ).model_dump(mode="json")
+
+
+def _is_built_by(session: Session, version: Version, build: Build) -> bool:
+    own = {stage.id for stage in stages_of(session, version.id)}
+    same_recipe = Recipe.model_validate(version.recipe) == build.recipe
+    return same_recipe and own == {stage.id for stage in build.stages}
+
+
+def _notes(dataset: Dataset, recipe: Recipe, version: Version, left_out: int) -> list[str]:
+    notes = []
+    if recipe.schema_version != dataset.schema_version:
+        missed = f", and leaves out {left_out:,} records of later classes" if left_out else ""
+        notes.append(
+            f"The recipe keeps to schema version {recipe.schema_version} of "
+            f"{dataset.schema_version}{missed}. --schema-version latest moves it on."
+        )
+    if not version.records:
+        notes.append(f'It has no records to learn from. Add some to "{dataset.name}".')
+    return notes

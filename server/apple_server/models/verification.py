@@ -1,0 +1,166 @@
+"""The job that replays a version from the remaining records and compares bits.
+
+It trusts no cache: placement, slices and keys are all made again from the blocks.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+from apple.api.jobs import Finding, Verification
+from apple.data.schema import Schema
+from apple.graph.plan import Chain, Shard, Stage, plan
+from apple.models.architecture import Device
+from apple.recipe import Recipe
+from apple_server.datasets.records import remaining
+from apple_server.errors import StoreError
+from apple_server.graph.layout import Layout, lay_out, slices_of
+from apple_server.graph.slices import cut_out
+from apple_server.graph.stages import stages_of
+from apple_server.jobs.lease import Lease
+from apple_server.models.versions import recipe_and_schema, require_ready
+from apple_server.storage import tables
+from apple_server.storage.members import union, unpack
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Job, Model, Version
+from apple_server.tasks.training import Assignment, find_backend, read_checkpoint, train
+
+Place = tuple[Shard, int]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Consecutive stages of one chain that this machine can build as they were built."""
+
+    chain: Chain
+    stages: Sequence[Stage]
+    device: Device
+
+
+def verification_job(model: Model, version: Version) -> Job:
+    parameters = {"version_id": version.id}
+    return Job(kind="verify", dataset_id=model.dataset_id, model_id=model.id, parameters=parameters)
+
+
+def verify(lease: Lease) -> None:
+    with lease.store.db.read() as session:
+        version = session.get_one(Version, lease.job.parameters["version_id"])
+        model = session.get_one(Model, version.model_id)
+        require_ready(session, model, version)
+        recipe, schema = recipe_and_schema(session, version)
+        stored = {(Shard(s.label, s.shard), s.position): s for s in stages_of(session, version.id)}
+        claimed = union(unpack(piece.members) for *_, piece in slices_of(session, version.id))
+        records = remaining(session, model.dataset_id, claimed)
+
+    layout = lay_out(lease, recipe, schema, records)
+    chains = plan(recipe, schema, layout)
+    wrong = dict(_faults(lease.store, chains, stored))
+    here = _fingerprints(lease, recipe, schema, {stage.device for stage in stored.values()})
+    foreign = {
+        place: f"built on another fingerprint: {stage.fingerprint}"
+        for place, stage in stored.items()
+        if stage.fingerprint not in here and place not in wrong
+    }
+
+    faulty = {shard for shard, _ in wrong}
+    replays = [
+        Replay(chain, list(stages), device)
+        for chain in chains
+        if chain[0].shard not in faulty
+        for device, stages in groupby(chain, lambda s: here.get(stored[_place(s)].fingerprint))
+        if device
+    ]
+    matched = 0
+    for place, digest in _replay(lease, recipe, schema, layout, replays, stored):
+        if digest == stored[place].digest:
+            matched += 1
+        else:
+            wrong[place] = "the replay gave other bits"
+
+    with lease.finish() as (_, job):
+        job.result = Verification(
+            model=model.name,
+            version=version.number,
+            verified=matched == len(stored) and not wrong,
+            stages_total=len(stored),
+            stages_matched=matched,
+            mismatched=_findings(wrong),
+            not_comparable=_findings(foreign),
+        ).model_dump(mode="json")
+
+
+def _faults(
+    store: Store, chains: Sequence[Chain], stored: dict[Place, tables.Stage]
+) -> Iterator[tuple[Place, str]]:
+    """What can be seen without training, on any fingerprint."""
+    planned = {_place(stage): stage.key for chain in chains for stage in chain}
+    for place in planned.keys() - stored.keys():
+        yield place, "the records call for a stage that the version lacks"
+    for place, stage in stored.items():
+        try:
+            checkpoint = read_checkpoint(store.blobs, store.sealed(stage.blob_id))
+        except StoreError as error:
+            yield place, str(error)
+            continue
+        if planned.get(place) != stage.key:
+            yield place, "its key does not follow from the remaining records"
+        elif checkpoint.digest() != stage.digest:
+            yield place, "its stored tensors do not have its digest"
+
+
+def _fingerprints(
+    lease: Lease, recipe: Recipe, schema: Schema, devices: set[str]
+) -> dict[str, Device]:
+    return {
+        backend.fingerprint: device
+        for device in set(map(lease.crew.nearest, devices))
+        for backend in lease.run(
+            lease.crew.trainers[device], [partial(find_backend, recipe, schema, device)]
+        )
+    }
+
+
+def _replay(
+    lease: Lease,
+    recipe: Recipe,
+    schema: Schema,
+    layout: Layout,
+    replays: Sequence[Replay],
+    stored: dict[Place, tables.Stage],
+) -> Iterator[tuple[Place, str]]:
+    with lease.commit() as (_, job):
+        job.stages_done, job.stages_to_do = 0, sum(len(replay.stages) for replay in replays)
+    # Their keys are never stored, so these copies of the rows die with this job.
+    rows = cut_out(lease, layout, {s.slice for r in replays for s in r.chain if s.slice})
+
+    def assign(replay: Replay) -> Assignment:
+        first = replay.stages[0]
+        parent = stored.get((first.shard, first.position - 1))
+        return Assignment(
+            stages=replay.stages,
+            parent=lease.store.sealed(parent.blob_id) if parent else None,
+            slices=[rows[stage.slice] for stage in replay.chain if stage.slice],
+        )
+
+    for device, pool in lease.crew.trainers.items():
+        tasks = [
+            partial(train, lease.store.blobs, None, recipe, schema, [assign(replay)], device)
+            for replay in replays
+            if replay.device == device
+        ]
+        for step in lease.run(pool, tasks):
+            with lease.commit() as (_, job):
+                job.stages_done += len(step)
+            yield from ((_place(trained.stage), trained.digest) for trained in step)
+
+
+def _place(stage: Stage) -> Place:
+    return stage.shard, stage.position
+
+
+def _findings(reasons: dict[Place, str]) -> list[Finding]:
+    return [
+        Finding(label=shard.label, shard=shard.index, slice=position, reason=reason)
+        for (shard, position), reason in sorted(reasons.items())
+    ]

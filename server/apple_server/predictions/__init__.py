@@ -1,0 +1,1 @@
+"""Predictions, evaluations and downloads, from clean stages only."""

@@ -1,0 +1,36 @@
+"""Sets of records, as sorted arrays of their numbers. A number is a counter, and says nothing."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Members = NDArray[np.uint32]
+
+
+def members_of(numbers: Iterable[int]) -> Members:
+    return np.unique(np.fromiter(numbers, np.uint32))
+
+
+def union(sets: Iterable[Members]) -> Members:
+    return np.unique(np.concatenate([np.empty(0, np.uint32), *sets]))
+
+
+def pack(members: Members) -> bytes:
+    return members.astype("<u4").tobytes()
+
+
+def unpack(stored: bytes) -> Members:
+    return np.frombuffer(stored, "<u4")
+
+
+def within(members: Members, others: Members) -> NDArray[np.bool_]:
+    """For each member, whether it is one of the others."""
+    if not len(others):
+        return np.zeros(len(members), np.bool_)
+    found: NDArray[np.bool_] = others.take(others.searchsorted(members), mode="clip") == members
+    return found
+
+
+def overlap(one: Members, other: Members) -> bool:
+    return bool(within(*sorted((one, other), key=len)).any())

@@ -1,0 +1,141 @@
+"""The database, the blobs and the keys, kept in step through crashes."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
+from sqlmodel import Session, col, delete, func, select, update
+
+from apple_server.errors import StoreError
+from apple_server.storage.blobs import BlobGoneError, Blobs, Sealed, new_writer
+from apple_server.storage.database import Database, batches
+from apple_server.storage.keys import Keys
+from apple_server.storage.pseudonyms import Pseudonyms
+from apple_server.storage.spool import Spool
+from apple_server.storage.tables import Blob, Block, Erasure, Identity
+
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+Result = TypeVar("Result")
+
+
+class Store:
+    def __init__(self, home: Path, keys: Path) -> None:
+        self.home = home
+        try:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.blobs = Blobs(home / "blobs")
+            self.blobs.folder.mkdir(exist_ok=True)
+            # Two first starts must not both make the tables, or the secret.
+            with FileLock(home / "opening.lock"):
+                self.keys = Keys(keys)
+                self.db = Database(home / "registry.db")
+                self.pseudonyms = self._identify()
+        except OSError as error:
+            raise StoreError(
+                f"{error.filename or home} cannot hold a registry: {error.strerror}. "
+                "Set APPLE_HOME to a folder that you can write to."
+            ) from error
+
+    def keep(self, session: Session, blobs: Sequence[Sealed]) -> None:
+        """Makes blobs that a worker sealed part of the registry, if this transaction commits."""
+        self.keys.put(blobs)
+        session.add_all(Blob(id=sealed.id) for sealed in blobs)
+
+    def doom(self, session: Session, blob_ids: Iterable[str | None]) -> None:
+        """Once this transaction commits, the next `purge` destroys them."""
+        for some in batches([blob_id for blob_id in blob_ids if blob_id]):
+            session.exec(update(Blob).where(col(Blob.id).in_(some)).values(doomed=True))
+
+    def sealed(self, blob_id: str | None) -> Sealed:
+        if blob_id is None:
+            raise StoreError("The registry lists a clean stage or slice with no bytes.")
+        return self.keys.get(blob_id)
+
+    def read_blobs(self, read: Callable[[Session], Result]) -> Result:
+        """Reads again if a forget comes in between, so that nothing that it took out is seen."""
+        while True:
+            with self.db.read() as session:
+                before = self._erasure_progress(session)
+                try:
+                    outcome: Result | BlobGoneError = read(session)
+                except BlobGoneError as error:
+                    outcome = error
+            with self.db.read() as session:
+                if self._erasure_progress(session) != before:
+                    continue
+            if isinstance(outcome, BlobGoneError):
+                raise outcome
+            return outcome
+
+    def purge(self) -> None:
+        """Destroys doomed blobs, and those whose transaction never committed."""
+        # While this holds the one write transaction, no other can be about to commit a key.
+        with self.db.write() as session:
+            pending = self.keys.pending()
+            gone = self._unknown(session, pending)
+            for blob_id in set(pending) - gone:
+                self.keys.settle(blob_id)
+            gone.update(session.exec(select(Blob.id).where(Blob.doomed)))
+            self.keys.destroy(gone)
+            for blob_id in gone:
+                self.blobs.delete(blob_id)
+            session.exec(delete(Blob).where(col(Blob.doomed)))
+
+    def sweep(self, writer: str) -> None:
+        """Deletes what a finished writer sealed and never committed. No key opens those."""
+        self._delete_unknown(self.blobs.written_by(writer))
+
+    def sweep_abandoned(self) -> None:
+        """Frees the space of what a crash left. No key opens any of it."""
+        long_ago = time.time() - ABANDONED_AFTER_SECONDS
+        self._delete_unknown(self.blobs.written_before(long_ago))
+        for spool in (self.home / "uploads").glob("*"):
+            with suppress(FileNotFoundError):
+                if spool.stat().st_mtime < long_ago:
+                    spool.unlink()
+
+    def new_spool(self) -> Spool:
+        return Spool(self.home / "uploads" / new_writer())
+
+    def _erasure_progress(self, session: Session) -> tuple[int | None, int]:
+        """Changes when a forget is accepted, and when one swaps the blob of a block."""
+        tainted = select(func.count()).where(col(Block.tainted))
+        return session.exec(select(func.max(Erasure.id))).one(), session.exec(tainted).one()
+
+    def _delete_unknown(self, blob_ids: list[str]) -> None:
+        with self.db.read() as session:
+            unknown = self._unknown(session, blob_ids)
+        for blob_id in unknown:
+            self.blobs.delete(blob_id)
+
+    def _unknown(self, session: Session, blob_ids: list[str]) -> set[str]:
+        unknown = set(blob_ids)
+        for some in batches(blob_ids):
+            unknown -= set(session.exec(select(Blob.id).where(col(Blob.id).in_(some))))
+        return unknown
+
+    def _identify(self) -> Pseudonyms:
+        """Under another secret no forget would match, and a sweep would delete what is live."""
+        secret = self.keys.secret()
+        with self.db.read() as session:
+            identity = session.exec(select(Identity)).first()
+        if identity:
+            if secret and Pseudonyms(secret).of("registry", "") == identity.seal:
+                return Pseudonyms(secret)
+            raise StoreError(
+                f"{self.keys.folder} does not hold the keys of {self.db.path}. "
+                "Put that registry's key store there, or name it in APPLE_KEYS."
+            )
+        if self.keys.in_use():
+            raise StoreError(
+                f"{self.keys.folder} holds the keys of a registry whose database is not at "
+                f"{self.db.path}. Put that database back, or use another folder."
+            )
+        pseudonyms = Pseudonyms(secret or self.keys.make_secret())
+        with self.db.write() as session:
+            session.add(Identity(seal=pseudonyms.of("registry", "")))
+        return pseudonyms

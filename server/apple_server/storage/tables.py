@@ -1,0 +1,267 @@
+"""The metadata. It holds no value of a record, and ids only as keyed pseudonyms."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, cast
+
+from sqlalchemy import JSON, Index, MetaData, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+# An id that a job, a cache or a client may remember must never come to mean another row.
+NEVER_REUSED = {"sqlite_autoincrement": True}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _serial() -> Any:
+    return Field(default=None, primary_key=True)
+
+
+def _json(default: Any) -> Any:
+    return Field(default_factory=default, sa_type=cast(Any, JSON))
+
+
+class State(StrEnum):
+    CLEAN = "clean"
+    TAINTED = "tainted"
+    """It saw a forgotten record. Nothing may use it, and its bytes are about to go."""
+    DESTROYED = "destroyed"
+
+
+class Table(SQLModel):
+    # Migrations can only alter a constraint that has a name.
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+
+
+class Identity(Table, table=True):
+    """One row, which ties the database to its key store."""
+
+    seal: bytes = Field(primary_key=True)
+
+
+class Blob(Table, table=True):
+    id: str = Field(primary_key=True)
+    doomed: bool = Field(default=False, index=True)
+
+
+class Token(Table, table=True):
+    id: int = _serial()
+    name: str = Field(unique=True)
+    role: str
+    hash: bytes = Field(unique=True)
+    created_at: datetime = Field(default_factory=now)
+
+
+class Replay(Table, table=True):
+    """The answer to a write that carried an idempotency key."""
+
+    key: bytes = Field(primary_key=True)
+    answer: bytes | None = None
+    """Encrypted under the request itself. Null while the first request is in progress."""
+    created_at: datetime = Field(default_factory=now, index=True)
+
+
+class Dataset(Table, table=True):
+    id: int = _serial()
+    name: str = Field(unique=True)
+    schema_version: int | None = None
+    next_record: int = 0
+    erasures: int = 0
+    """How many it has had. Work that began at an earlier count may not commit."""
+    vacuum_due: bool = False
+    created_at: datetime = Field(default_factory=now)
+
+
+class SchemaVersion(Table, table=True):
+    dataset_id: int = Field(foreign_key="dataset.id", primary_key=True)
+    version: int = Field(primary_key=True)
+    body: dict[str, Any] = _json(dict)
+
+
+class Source(Table, table=True):
+    """It goes, name and all, with its last record."""
+
+    __table_args__ = (UniqueConstraint("dataset_id", "name"), NEVER_REUSED)
+
+    id: int = _serial()
+    dataset_id: int = Field(default=None, foreign_key="dataset.id")
+    name: str
+    label: str
+    records: int = 0
+
+
+class Record(Table, table=True):
+    """The index of the records that exist. A forget deletes from it at acceptance."""
+
+    __table_args__ = (
+        Index(None, "dataset_id", "id"),
+        Index(None, "dataset_id", "subject"),
+        {"sqlite_with_rowid": False},
+    )
+
+    dataset_id: int = Field(foreign_key="dataset.id", primary_key=True)
+    number: int = Field(primary_key=True)
+    source_id: int = Field(foreign_key="source.id", index=True)
+    id: bytes
+    subject: bytes | None
+    content: bytes
+    """Covers its source and its id too."""
+
+
+class Block(Table, table=True):
+    """The rows of a run of records, as they were added."""
+
+    id: int = _serial()
+    dataset_id: int = Field(foreign_key="dataset.id", index=True)
+    first: int
+    last: int
+    members: bytes
+    classes: list[str] = _json(list)
+    """Those that occur in it."""
+    blob_id: str
+    tainted: bool = Field(default=False, index=True)
+
+
+class Slice(Table, table=True):
+    """A root of the build graph: a set of records that stages read."""
+
+    id: int = _serial()
+    dataset_id: int = Field(foreign_key="dataset.id", index=True)
+    state: str = State.CLEAN
+    key: bytes | None = Field(index=True)
+    records: int
+    blob_id: str | None
+    """A copy of its rows, so that a forget reads one shard and not the dataset. A cache."""
+    members: bytes
+
+
+class Stage(Table, table=True):
+    """Destruction empties all that was computed from records: key, digests, loss and blob."""
+
+    __table_args__ = NEVER_REUSED
+
+    id: int = _serial()
+    dataset_id: int = Field(foreign_key="dataset.id")
+    job_id: int = Field(foreign_key="job.id")
+    kind: str = "checkpoint"
+    state: str = Field(default=State.CLEAN, index=True)
+    key: bytes | None = Field(index=True)
+    slice_id: int | None = Field(foreign_key="slice.id", index=True)
+    label: str
+    shard: int
+    position: int
+    seen: int
+    blob_id: str | None
+    digest: str | None
+    started_from: str | None
+    """The digest of its parent. One key can have other bits on another fingerprint."""
+    loss: float | None
+    device: str
+    backend: str
+    fingerprint: str
+    seconds: float
+
+
+class StageParent(Table, table=True):
+    stage_id: int = Field(foreign_key="stage.id", primary_key=True)
+    parent_id: int = Field(foreign_key="stage.id", primary_key=True, index=True)
+
+
+class Model(Table, table=True):
+    id: int = _serial()
+    name: str = Field(unique=True)
+    dataset_id: int = Field(foreign_key="dataset.id", index=True)
+    recipe: dict[str, Any] = _json(dict)
+    last_version: int = 0
+    created_at: datetime = Field(default_factory=now)
+
+
+class Version(Table, table=True):
+    __table_args__ = (UniqueConstraint("model_id", "number"),)
+
+    id: int = _serial()
+    model_id: int = Field(foreign_key="model.id")
+    number: int
+    recipe: dict[str, Any] = _json(dict)
+    device: str
+    records: int
+    stages: int
+    digest: str | None
+    predecessor: int | None = None
+    successor: int | None = None
+    created_at: datetime = Field(default_factory=now)
+    revoked_at: datetime | None = None
+
+
+class VersionStage(Table, table=True):
+    version_id: int = Field(foreign_key="version.id", primary_key=True)
+    stage_id: int = Field(foreign_key="stage.id", primary_key=True, index=True)
+
+
+class Alias(Table, table=True):
+    model_id: int = Field(foreign_key="model.id", primary_key=True)
+    name: str = Field(primary_key=True)
+    version_id: int = Field(foreign_key="version.id", index=True)
+
+
+class Job(Table, table=True):
+    id: int = _serial()
+    kind: str
+    status: str = Field(default="queued", index=True)
+    dataset_id: int = Field(foreign_key="dataset.id")
+    model_id: int | None = Field(default=None, foreign_key="model.id")
+    parameters: dict[str, Any] = _json(dict)
+    lease: str | None = None
+    holder: str | None = None
+    lease_until: datetime | None = None
+    failures: int = 0
+    stages_done: int = 0
+    stages_to_do: int = 0
+    cpu_seconds: float = 0
+    notes: list[str] = _json(list)
+    result: dict[str, Any] = _json(dict)
+    error: str | None = None
+    created_at: datetime = Field(default_factory=now)
+    finished_at: datetime | None = None
+
+
+class Erasure(Table, table=True):
+    id: int = _serial()
+    reason: str
+    records: int = 0
+    stages_destroyed: int = 0
+    unmatched: list[dict[str, Any]] = _json(list)
+    accepted_at: datetime = Field(default_factory=now)
+
+
+class ErasureJob(Table, table=True):
+    """One job to a dataset, shared by all the requests that wait for it."""
+
+    erasure_id: int = Field(foreign_key="erasure.id", primary_key=True)
+    job_id: int = Field(foreign_key="job.id", primary_key=True)
+
+
+class Revocation(Table, table=True):
+    erasure_id: int = Field(foreign_key="erasure.id", primary_key=True)
+    version_id: int = Field(foreign_key="version.id", primary_key=True)
+    aliases: list[str] = _json(list)
+
+
+class Tombstone(Table, table=True):
+    """What a forget named, whether it matched or not."""
+
+    id: int = _serial()
+    erasure_id: int = Field(foreign_key="erasure.id", index=True)
+    dataset_id: int | None = Field(foreign_key="dataset.id")
+    """Null for every dataset."""
+    kind: str
+    pseudonym: bytes

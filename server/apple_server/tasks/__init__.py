@@ -1,0 +1,1 @@
+"""What workers run. A task sees blobs and the keys that it is handed, and never the database."""

@@ -1,0 +1,51 @@
+"""Tables of records in blobs, as Arrow files."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from apple.data.rows import FILE, LINE, arrow_schema
+from apple.data.schema import Schema
+from apple_server.storage.blobs import Blobs, Sealed
+from apple_server.storage.members import Members, within
+
+_WRITING = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A block or a slice: a blob, and the number of the record in each of its rows."""
+
+    blob: Sealed
+    members: Members
+
+    def read(self, blobs: Blobs, wanted: Members) -> tuple[pa.Table, Members]:
+        """The wanted records that it holds."""
+        held = within(self.members, wanted)
+        table = read_table(blobs, self.blob)
+        return (table if held.all() else table.filter(held)), self.members[held]
+
+
+def seal_table(blobs: Blobs, table: pa.Table, writer: str) -> Sealed:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=_WRITING) as stream:
+        stream.write_table(table.combine_chunks())
+    return blobs.seal(sink.getvalue().to_pybytes(), writer)
+
+
+def read_table(blobs: Blobs, blob: Sealed) -> pa.Table:
+    return pa.ipc.open_stream(blobs.open(blob)).read_all()
+
+
+def conform(table: pa.Table, schema: Schema) -> pa.Table:
+    """As one version of the schema sees it: later columns dropped, and lacking ones missing."""
+    held = set(table.column_names)
+    return pa.table(
+        {
+            field.name: table[field.name]
+            if field.name in held
+            else pa.nulls(len(table), field.type)
+            for field in arrow_schema(schema)
+            if field.name not in (FILE, LINE)
+        }
+    )

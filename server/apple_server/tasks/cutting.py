@@ -1,0 +1,67 @@
+"""Placing records, and copying chosen ones into new blobs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from apple.data import rows as fields
+from apple.data.schema import Schema
+from apple.graph.placement import shards_of, slices_of
+from apple.recipe import Recipe
+from apple_server.storage.blobs import Blobs, Sealed
+from apple_server.storage.members import Members, union
+from apple_server.tasks.arrow import Rows, conform, seal_table
+
+
+@dataclass(frozen=True)
+class Placed:
+    members: Members
+    shards: NDArray[np.int64]
+    slices: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Cut:
+    name: int
+    blob: Sealed
+    classes: list[str]
+
+
+def place(
+    blobs: Blobs, blocks: Sequence[Rows], wanted: Members, recipe: Recipe, schema: Schema
+) -> Iterator[Placed]:
+    """Leaves out the records whose class this version of the schema does not have."""
+    for block in blocks:
+        table, members = block.read(blobs, wanted)
+        if schema.task == "classify":
+            known = pc.is_in(table[fields.TARGET], pa.array(schema.classes, pa.string()))
+            table, members = table.filter(known), members[np.asarray(known)]
+        if len(table):
+            table = conform(table, schema)
+            yield Placed(
+                members, shards_of(table, recipe, schema), slices_of(table, recipe, schema)
+            )
+
+
+def cut(
+    blobs: Blobs, writer: str, parts: Sequence[Rows], wanted: dict[int, Members]
+) -> Iterator[Cut]:
+    """A blob for each wanted set. The parts hold every member once, in ascending order."""
+    everyone = union(wanted.values())
+    tables, held = zip(*(part.read(blobs, everyone) for part in parts), strict=True)
+    if not np.array_equal(np.concatenate(held), everyone):
+        raise LookupError("the parts do not hold the wanted records")
+    table = pa.concat_tables(tables, promote_options="default").combine_chunks()
+    del tables
+    for name, members in wanted.items():
+        rows = table.take(everyone.searchsorted(members))
+        yield Cut(name, seal_table(blobs, rows, writer), classes_in(rows))
+
+
+def classes_in(rows: pa.Table) -> list[str]:
+    targets = rows[fields.TARGET]
+    return sorted(targets.unique().to_pylist()) if pa.types.is_string(targets.type) else []

@@ -1,0 +1,30 @@
+from fastapi import APIRouter
+from sqlmodel import col, select
+
+from apple.api import tokens as api
+from apple.api.base import Page
+from apple_server.storage.tables import Token
+from apple_server.tokens.service import describe_token, issue, revoke
+from apple_server.web.access import Admin
+from apple_server.web.dependencies import StoreDep
+from apple_server.web.paging import Paging
+
+router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[Admin])
+
+
+@router.post("", status_code=201)
+def create_token(body: api.NewToken, store: StoreDep) -> api.IssuedToken:
+    with store.db.write() as session:
+        return issue(session, body)
+
+
+@router.get("")
+def list_tokens(store: StoreDep, paging: Paging) -> Page[api.Token]:
+    with store.db.read() as session:
+        return paging.page(session, select(Token), col(Token.id), describe_token)
+
+
+@router.delete("/{name}")
+def revoke_token(name: str, store: StoreDep) -> api.Token:
+    with store.db.write() as session:
+        return revoke(session, name)

@@ -1,0 +1,62 @@
+"""Tokens are random and long, so a plain hash keeps them safe and finds them at once."""
+
+import hashlib
+import secrets
+
+from sqlmodel import Session, col, select
+
+from apple.api import tokens as api
+from apple_server.errors import ConflictError, NotFoundError
+from apple_server.storage.files import write_durably
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Token
+
+FIRST_TOKEN_FILE = "admin-token"
+
+
+def new_secret() -> str:
+    return f"apple_{secrets.token_urlsafe(32)}"
+
+
+def role_of(session: Session, secret: str) -> str | None:
+    return session.exec(select(Token.role).where(Token.hash == _hash(secret))).first()
+
+
+def issue(session: Session, new: api.NewToken) -> api.IssuedToken:
+    if session.exec(select(Token).where(Token.name == new.name)).first():
+        raise ConflictError(f'Token "{new.name}" exists already. Revoke it, or take another name.')
+    secret = new_secret()
+    token = Token(name=new.name, role=new.role, hash=_hash(secret))
+    session.add(token)
+    return api.IssuedToken(name=new.name, role=new.role, created_at=token.created_at, token=secret)
+
+
+def issue_first(store: Store) -> str | None:
+    """A server that no admin could reach would be of no use, so then it makes a token."""
+    with store.db.write() as session:
+        tokens = session.exec(select(Token).order_by(col(Token.id))).all()
+        if any(token.role == "admin" for token in tokens):
+            return None
+        name = "admin"
+        while name in {token.name for token in tokens}:
+            name += "_"
+        secret = issue(session, api.NewToken(name=name, role="admin")).token
+        (store.home / FIRST_TOKEN_FILE).unlink(missing_ok=True)
+        write_durably(store.home / FIRST_TOKEN_FILE, f"{secret}\n".encode())
+    return secret
+
+
+def revoke(session: Session, name: str) -> api.Token:
+    token = session.exec(select(Token).where(Token.name == name)).first()
+    if token is None:
+        raise NotFoundError(f'There is no token "{name}". `apple token list` lists them.')
+    session.delete(token)
+    return describe_token(session, token)
+
+
+def describe_token(_: Session, token: Token) -> api.Token:
+    return api.Token.model_validate(token.model_dump(include=set(api.Token.model_fields)))
+
+
+def _hash(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()

@@ -1,0 +1,44 @@
+"""What a route can ask for."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+from pydantic import Field
+
+from apple_server.settings import Settings
+from apple_server.storage.store import Store
+from apple_server.workers.crew import Crew
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    store: Store
+    crew: Crew
+    owner_token: str | None
+    """An admin's token that exists in this process alone, for whoever opened the folder."""
+
+
+def context(request: Request) -> Context:
+    found: Context = request.app.state.context
+    return found
+
+
+# These are async only so that FastAPI does not send each of them to a thread.
+async def _settings(request: Request) -> Settings:
+    return context(request).settings
+
+
+async def _store(request: Request) -> Store:
+    return context(request).store
+
+
+async def _crew(request: Request) -> Crew:
+    return context(request).crew
+
+
+SettingsDep = Annotated[Settings, Depends(_settings)]
+StoreDep = Annotated[Store, Depends(_store)]
+CrewDep = Annotated[Crew, Depends(_crew)]
+Serial = Annotated[int, Field(ge=1, lt=2**63)]

@@ -1,0 +1,54 @@
+"""A worker process: runs one task at a time, and sends back whatever the task yields."""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from importlib import import_module
+from multiprocessing.connection import Connection
+
+from apple.errors import AppleError
+from apple_server.workers.messages import Failed, Finished, Stop, TaskError, Yielded
+
+
+def main(descriptor: str, *preload: str) -> None:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    connection = Connection(int(descriptor))
+    for module in preload:
+        import_module(module)
+    try:
+        while True:
+            _serve_one(connection)
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+def _serve_one(connection: Connection) -> None:
+    """A function of its own, so that no reference to a task's data outlives the task."""
+    task = connection.recv()
+    if isinstance(task, Stop):  # meant for a task that had just ended
+        return
+    started = time.process_time()
+    try:
+        for value in task():
+            connection.send(Yielded(value))
+            if connection.poll():
+                break
+    except (AppleError, OSError) as error:
+        connection.send(Failed(error))
+    except Exception as error:
+        traceback.print_exc()
+        connection.send(Failed(TaskError(type(error).__name__)))
+    else:
+        connection.send(Finished(time.process_time() - started))
+
+
+def _die_with_parent() -> None:
+    """The parent holds this pipe open and never writes to it, however it comes to its end."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,174 @@
+"""A pool of warm worker processes whose tasks stream results and can be stopped.
+
+The standard library's pools can do neither, and a forget must be able to end a training.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Protocol, TypeVar
+
+from apple_server.workers.messages import Failed, Finished, Stop, Yielded
+
+POLL_SECONDS = 0.02
+GRACE_SECONDS = 1.0
+"""How long a task has to reach its next yield before its process is killed."""
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+Value = TypeVar("Value")
+Task = Callable[[], Iterator[Value]]
+
+
+class WorkerLostError(Exception):
+    pass
+
+
+class Overseer(Protocol):
+    def check(self) -> None:
+        """Raises if the work should stop."""
+
+    def spent(self, cpu_seconds: float) -> None: ...
+
+
+class Worker:
+    def __init__(self, preload: tuple[str, ...]) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # -P: a folder named like one of our packages in the user's directory is not imported.
+            command = [sys.executable, "-P", "-m", "apple_server.workers", str(theirs.fileno())]
+            self.process = subprocess.Popen(
+                [*command, *preload],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | ONE_THREAD,
+                process_group=0,  # Ctrl-C is for the parent, which stops its workers in order
+            )
+        self.connection = Connection(ours.detach())
+
+    def send(self, message: object) -> None:
+        try:
+            self.connection.send(message)
+        except OSError:
+            raise WorkerLostError from None
+
+    def receive(self) -> Yielded | Finished | Failed:
+        try:
+            message: Yielded | Finished | Failed = self.connection.recv()
+        except (EOFError, OSError):
+            raise WorkerLostError from None
+        return message
+
+    def wind_down(self, deadline: float) -> bool:
+        """Whether its task ended in time, so that it can take another."""
+        with suppress(WorkerLostError):
+            while self.connection.poll(max(0, deadline - time.monotonic())):
+                if not isinstance(self.receive(), Yielded):
+                    return True
+        return False
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.connection.close()
+
+
+class Pool:
+    def __init__(self, size: int, preload: tuple[str, ...]) -> None:
+        self.size, self._preload = size, preload
+        self._lock = threading.Lock()
+        self._all: set[Worker] = set()
+        self._idle: list[Worker] = []
+        self._turns: deque[object] = deque()
+
+    def warm(self) -> None:
+        with self._lock:
+            while len(self._all) < self.size:
+                self._idle.append(self._spawn())
+
+    def pids(self) -> list[int]:
+        with self._lock:
+            return [worker.process.pid for worker in self._all]
+
+    def run(
+        self, tasks: Iterable[Task[Value]], overseer: Overseer | None = None
+    ) -> Iterator[Value]:
+        """Yields what the tasks yield, as it comes. When it ends, none of them is running."""
+        waiting, caller = deque(tasks), object()
+        busy: dict[Connection, Worker] = {}
+        try:
+            while waiting or busy:
+                while waiting and (worker := self._take(caller)):
+                    busy[worker.connection] = worker
+                    worker.send(waiting.popleft())
+                for connection in wait(list(busy), POLL_SECONDS):
+                    assert isinstance(connection, Connection)
+                    message = busy[connection].receive()
+                    if isinstance(message, Yielded):
+                        yield message.value
+                        continue
+                    self._give_back(busy.pop(connection))
+                    if isinstance(message, Failed):
+                        raise message.error
+                    if overseer:
+                        overseer.spent(message.cpu_seconds)
+                if overseer:
+                    overseer.check()
+        finally:
+            with self._lock, suppress(ValueError):
+                self._turns.remove(caller)
+            self._stop(list(busy.values()))
+
+    def call(self, task: Task[Value]) -> Value:
+        """Runs a task that yields one value."""
+        (value,) = self.run([task])
+        return value
+
+    def close(self) -> None:
+        with self._lock:
+            workers, self._all, self._idle = self._all, set(), []
+        for worker in workers:
+            worker.kill()
+
+    def _take(self, caller: object) -> Worker | None:
+        """Callers take turns, so that a long training does not keep a forget waiting."""
+        with self._lock:
+            if caller not in self._turns:
+                self._turns.append(caller)
+            for dead in [worker for worker in self._idle if worker.process.poll() is not None]:
+                self._idle.remove(dead)
+                self._all.remove(dead)
+                dead.kill()
+            if self._turns[0] is not caller or not (self._idle or len(self._all) < self.size):
+                return None
+            self._turns.popleft()
+            return self._idle.pop() if self._idle else self._spawn()
+
+    def _give_back(self, worker: Worker) -> None:
+        with self._lock:
+            self._idle.append(worker)
+
+    def _spawn(self) -> Worker:
+        worker = Worker(self._preload)
+        self._all.add(worker)
+        return worker
+
+    def _stop(self, workers: list[Worker]) -> None:
+        deadline = time.monotonic() + GRACE_SECONDS
+        for worker in workers:
+            with suppress(WorkerLostError):
+                worker.send(Stop())
+        for worker in workers:
+            if worker.wind_down(deadline):
+                self._give_back(worker)
+                continue
+            worker.kill()
+            with self._lock:
+                self._all.discard(worker)
