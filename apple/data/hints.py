@@ -31,7 +31,7 @@ def _conflicts(schema: Schema, hints: SchemaHints) -> Iterator[str]:
 
     types = {column.key: column.type for column in schema.columns}
     types[column_key(schema.target)] = "category" if schema.task == "classify" else "number"
-    untyped = set(map(column_key, (*schema.identifiers, *schema.ignored, *hints.ignore)))
+    untyped = set(map(column_key, (*schema.identifiers, *schema.ignored)))
     for name, hinted in hints.types.items():
         if column_key(name) not in untyped and (stored := types.get(column_key(name))) != hinted:
             actual = f"it as a {stored}" if stored else "no such feature"

@@ -1,5 +1,6 @@
 """A dataset's schema: public metadata with no statistics and no value of a feature."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -16,6 +17,8 @@ from apple.value import Value
 Kind = Literal["table", "image"]
 Task = Literal["classify", "regress"]
 ColumnType = Literal["number", "category", "date"]
+
+MAX_IMAGE_BYTES = 1 << 26
 
 # Without a point, or without a sign in its exponent, it may be a code such as 007 or 1E5.
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*|)\.[0-9]+([eE][+-][0-9]{1,3})?")
@@ -157,3 +160,5 @@ class Schema(Value):
             yield "Images have no columns, for features or for ids."
         if not self.image_shape or min(self.image_shape) < 1 or self.image_shape[2] not in (1, 3):
             yield "Images need an image_shape: height, width, and 1 or 3 channels."
+        elif math.prod(self.image_shape) > MAX_IMAGE_BYTES:
+            yield f"An image may have at most {MAX_IMAGE_BYTES:,} pixel values."

@@ -20,23 +20,28 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
-_REMEDY = "Name its encoding with --encoding, or save it as UTF-8."
+# A sign or an accented letter that stands alone, or a few that are part of an ASCII word.
+_WESTERN = re.compile(
+    rb"(?<![\x80-\xff])(?:[\x80-\xff]|(?<=[A-Za-z])[\x80-\xff]{2,3}|[\x80-\xff]{2,3}(?=[A-Za-z]))"
+    rb"(?![\x80-\xff])"
+)
+_NOT_WESTERN = re.compile(rb"[\x81\x83\x8d\x8f\x90\x9d]")
 
 
 def detect_encoding(file: File, request: Request) -> str:
     start = first_bytes(file)
     if encoding := request.options.encoding or evident_encoding(start):
         return encoding
-    if len(re.findall(rb"[\x00-\x08]", start)) > len(start) / 20 or start.startswith(b"%PDF"):
+    if len(re.findall(rb"[\x01-\x08]", start)) > len(start) / 100 or start.startswith(b"%PDF"):
         raise DataError(
             f"{file.name}: this is not a table in a known format. "
             "Save it as CSV, TSV, Parquet, JSON Lines or xlsx."
         )
     if _is_utf8(file):
         return "utf-8"
-    encoding = _legacy_encoding(file)
-    request.note(f"{file.name}: not UTF-8, so read as {encoding}; --encoding says otherwise")
-    return encoding
+    _check_is_western(file)
+    request.note(f"{file.name}: not UTF-8, so read as windows-1252; --encoding says otherwise")
+    return "windows-1252"
 
 
 def evident_encoding(start: bytes) -> str | None:
@@ -75,7 +80,8 @@ def _is_utf8(file: File) -> bool:
     return True
 
 
-def _legacy_encoding(file: File) -> str:
+def _check_is_western(file: File) -> None:
+    """Windows-1252 can be told by its look. For other old encodings there is only a guess."""
     with opened(file) as stream:
         lines = list(islice((line for line in stream if not line.isascii()), 500))
     sample = b"".join(lines)[:100_000]
@@ -83,20 +89,18 @@ def _legacy_encoding(file: File) -> str:
     if sum("\ufffd" not in run.decode(errors="replace") for run in runs) >= len(runs) / 2:
         # Much of it is UTF-8, which any other encoding would garble.
         raise _undecodable(file, "utf-8")
-    # Accents stand alone among ASCII letters, and are too few for statistics to be of use.
-    if sum(map(len, runs)) < 1.5 * len(runs):
-        return "windows-1252"
+    if len(_WESTERN.findall(sample)) < 0.8 * len(runs) or _NOT_WESTERN.search(sample):
+        import chardet
 
-    import chardet
-
-    guess = chardet.detect(sample)
-    if not guess["encoding"] or guess["confidence"] < 0.7:
-        raise _undecodable(file, "utf-8")
-    return guess["encoding"]
+        guess = chardet.detect(sample)["encoding"]
+        raise _undecodable(file, "utf-8", f" It looks like {guess}." if guess else "")
 
 
-def _undecodable(file: File, encoding: str) -> DataError:
+def _undecodable(file: File, encoding: str, guess: str = "") -> DataError:
     with opened(file) as stream:
         lines = enumerate(io.TextIOWrapper(stream, encoding, errors="replace"), 1)
         number = next((number for number, line in lines if "\ufffd" in line), 1)
-    return DataError(f"{file.name}, line {number}: the text is not {encoding}. {_REMEDY}")
+    return DataError(
+        f"{file.name}, line {number}: the text is not {encoding}.{guess} "
+        "Name its encoding with --encoding, or save it as UTF-8."
+    )

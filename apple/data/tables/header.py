@@ -86,13 +86,22 @@ def _given_header(
                 f"{file}, line {row.line}: this is a header, and it differs from --columns in "
                 f"{listed(sorted(row.keys ^ keys))}. Leave --columns out, or correct it."
             )
-        is_title = row.filled == 1 and (len(row.fields) < len(columns) or len(columns) > 2)
-        if not (is_title or row.is_comment):
+        if not _is_title(rows, position, len(columns)):
             return Header([name.strip() for name in columns], row.line), rows[:position]
     raise DataError(
         f"{file}, line {rows[0].line}: --columns names {len(columns)} columns, but the rows hold "
         "one value each. Check the names, or name the separator with --delimiter."
     )
+
+
+def _is_title(rows: Sequence[Row], position: int, width: int) -> bool:
+    """With no header below it, a title must look like one: some words, alone on their line."""
+    row = rows[position]
+    if row.filled > 1 or is_blank(row.fields[0]) or is_number(row.fields[0]):
+        return row.is_comment
+    # A spreadsheet pads a title with empty fields. In two columns, a row with a gap is the same.
+    is_set_apart = all(other.line != row.line + 1 for other in rows) and row is not rows[-1]
+    return row.is_comment or len(row.fields) < width or width > 2 or (width == 2 and is_set_apart)
 
 
 def _own_header(

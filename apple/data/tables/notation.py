@@ -39,7 +39,7 @@ class Notation:
         usual = MISSING if column.type == "category" else MISSING_MEASURE
         gaps = Gaps(usual, column.missing + self._options.missing_in(column.name))
         arrow_type = FEATURE_TYPES[column.type]
-        if column.type == "number" and not gaps.declared and (plain := self._plain(cells, gaps)):
+        if column.type == "number" and not gaps.declared and (plain := self._plain(cells)):
             return cells.spread(plain, arrow_type)
         parse = {"number": self._number, "category": self.category, "date": self._date}[column.type]
         return cells.spread(
@@ -56,14 +56,10 @@ class Notation:
         # A declared -999 also stands for the -999,0 of a file with decimal commas.
         return cell in gaps or (bool(gaps.declared) and self.category(cell) in gaps.declared)
 
-    def _plain(self, cells: Cells, gaps: Gaps) -> list[float | None] | None:
-        """A shortcut for the columns of most files, which may have a new value in every row."""
-        present = [cell for cell in cells.values if cell not in gaps]
-        found = numbers.plain_numbers(present)
-        if found is None or ("." in "".join(map(str, present)) and self._has_decimal_commas):
-            return None
-        by_cell = dict(zip(present, found, strict=True))
-        return [by_cell.get(cell) for cell in cells.values]
+    def _plain(self, cells: Cells) -> list[float | None] | None:
+        plain = numbers.plain_numbers(cells.values, MISSING_MEASURE)
+        has_points = plain is not None and "." in numbers.joined_text(cells.values)
+        return None if has_points and self._has_decimal_commas else plain
 
     def _number(self, cell: Cell) -> float:
         if isinstance(cell, int | float):

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from types import NoneType
+from typing import Any
 
 from apple.data.cells import Cell, CellError
 from apple.data.options import DecimalMark
@@ -39,14 +41,26 @@ def is_number(text: str) -> bool:
     return bool(readings(text))
 
 
-def plain_numbers(values: Sequence[Cell]) -> list[float] | None:
-    """The values at one stroke, if all are finite numbers in the form that programs write."""
-    texts = [value for value in values if isinstance(value, str)]
-    if len(texts) == len(values) and _PLAIN.fullmatch("".join(texts)):
-        with suppress(ValueError):
-            numbers = [float(text) + 0.0 for text in texts]
-            return numbers if math.isfinite(sum(numbers)) else None
+def plain_numbers(values: Sequence[Cell], gaps: frozenset[str]) -> list[float | None] | None:
+    """The values at one stroke, if each is a gap or a finite number as programs write it.
+
+    A column of measurements may have a new value in every row, and `readings` is slow for that.
+    """
+    if not set(map(type, values)) <= {str, int, float, NoneType}:
+        return None
+    present: list[Any] = [None if value in gaps else value for value in values]
+    if not _PLAIN.fullmatch(joined_text(present)):
+        return None
+    with suppress(ValueError, OverflowError):
+        numbers = [None if value is None else float(value) + 0.0 for value in present]
+        if math.isfinite(sum(filter(None, numbers))):
+            return numbers
     return None
+
+
+def joined_text(values: Sequence[Cell]) -> str:
+    """The values that are text, with a space before each, so that one search covers them all."""
+    return " ".join(["", *(value for value in values if isinstance(value, str))])
 
 
 def finite(number: float) -> float:

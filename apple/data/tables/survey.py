@@ -23,7 +23,6 @@ _QUANTITY = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i:(\b|_)date(\b|_))|[a-z]Date$")
 _ID_NAME = re.compile(r"(?i:(\b|_)id)$|[a-z]I[dD]$")
-_HAS_PADDED = re.compile(r"(?:^|\n) *0[0-9]")
 _MANY_WORDS = 10
 """With more different words than this among its numbers, a column is a mixture by design."""
 
@@ -43,12 +42,14 @@ class Survey:
 
     def add(self, cells: Cells) -> None:
         self._never_repeats &= len(cells.values) == len(cells.codes)
-        plain = numbers.plain_numbers(cells.values) if not self._gaps.declared else None
-        if plain and not _HAS_PADDED.search("\n".join(map(str, cells.values))):
-            self._counts["number"] += len(cells.codes)
-            self._has_fractions |= not all(map(float.is_integer, plain))
-            return
         counts = np.bincount(cells.codes).tolist()
+        plain = None if self._gaps.declared else numbers.plain_numbers(cells.values, MISSING)
+        if plain and not re.search(" 0[0-9]", numbers.joined_text(cells.values)):
+            gaps = sum(count for count, value in zip(counts, plain, strict=True) if value is None)
+            self._counts["gap"] += gaps
+            self._counts["number"] += len(cells.codes) - gaps
+            self._has_fractions |= any(value % 1 for value in plain if value)
+            return
         for index, sort in enumerate(cells.parsed(self._sort)):
             self._counts[sort] += counts[index]
             if sort not in self._examples:

@@ -66,8 +66,11 @@ def _load(file: File) -> dict[str, _Sheet]:
                 sheets[name] = [
                     (number, row) for number, row in rows if not all(map(is_blank, row))
                 ]
-        except CalamineError as error:
-            raise damaged(file, error) from error
+        except BaseException as error:
+            # A panic in the library's Rust is no Exception, and its class cannot be imported.
+            if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
+                raise damaged(file, error) from error
+            raise
     return sheets
 
 
