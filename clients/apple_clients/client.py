@@ -70,8 +70,8 @@ class Client:
                 token = token or os.environ.get("APPLE_TOKEN")
             else:
                 folder = None if home is None else Path(home).expanduser()
-                url, own_token = stack.enter_context(launcher.embedded(folder))
-                token = token or own_token
+                registry = stack.enter_context(launcher.embedded(folder))
+                url, token = registry.url, token or registry.token
             self._api = Connection(url, token)
             stack.callback(self._api.close)
             self._resources = stack.pop_all()
@@ -82,8 +82,9 @@ class Client:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: Any) -> None:
+        # A folder's registry ends its erasures before it stops, unless it hears of a Ctrl-C.
+        self._resources.__exit__(*exception)
 
     # Datasets
 

@@ -17,7 +17,7 @@ LARGEST_PAGE = 1000
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Reading a large upload takes as long as it takes: only connecting has a deadline.
 _TIMEOUT = httpx.Timeout(None, connect=10)
-# Below uvicorn's five seconds, so that no request sets out on a connection that is closing.
+# Shorter than servers and proxies wait, so that no request sets out on a closing connection.
 _LIMITS = httpx.Limits(keepalive_expiry=2)
 
 

@@ -1,5 +1,7 @@
 """apple demo"""
 
+from collections.abc import Iterator
+from contextlib import closing
 from textwrap import fill
 
 from typer import Exit
@@ -23,11 +25,17 @@ _STYLES = {"kept": "dim", "retrained": "bold yellow", "destroyed": "bold red"}
 def demo() -> None:
     """Train on four hospitals, forget a patient and a hospital, and check every bit."""
     _narrate([headline("APPLE takes data back out of a model, exactly."), ""])
-    with working("Working in a temporary folder"):
-        report = story.play(lambda step: _narrate(_step_view(step)))
-    show(report, _ending(report))
-    if not report.equal:
+    with closing(story.play()) as steps:
+        while not isinstance(step := _await(steps), story.Report):
+            _narrate(_step_view(step))
+    show(step, _ending(step))
+    if not step.equal:
         raise Exit(1)
+
+
+def _await(steps: Iterator[story.Step]) -> story.Step:
+    with working("Working in a temporary folder"):
+        return next(steps)
 
 
 def _narrate(view: View) -> None:

@@ -25,7 +25,7 @@ from apple_clients.cli.output import (
     table,
     warning,
 )
-from apple_clients.cli.progress import watch_erasure, working
+from apple_clients.cli.progress import Interrupted, watch_erasure, working
 from apple_clients.client import Client
 from apple_clients.errors import checked
 
@@ -65,13 +65,13 @@ def _command(verb: Literal["forget", "retire"], summary: str) -> Callable[..., N
             Selection,
             dataset=dataset,
             all_datasets=all_datasets,
-            sources=dict.fromkeys(ids["source"]),
-            subjects=dict.fromkeys(ids["subject"]),
-            records=dict.fromkeys(ids["record"]),
+            sources=list(dict.fromkeys(ids["source"])),
+            subjects=list(dict.fromkeys(ids["subject"])),
+            records=list(dict.fromkeys(ids["record"])),
             dry_run=dry_run,
         )
         with Client() as client:
-            erasure = _erase(client, verb, selection, ask=not (yes or dry_run))
+            erasure = _erase(client, verb, selection, yes)
         show(erasure, erasure_view(erasure))
 
     command.__name__, command.__doc__ = verb, summary
@@ -92,17 +92,22 @@ def _listed(paths: list[Path], options: ReadOptions) -> list[tuple[SelectorKind,
     return [found for path in paths for found in read_ids(path, options, note)]
 
 
-def _erase(client: Client, verb: str, selection: Selection, ask: bool) -> Erasure:
+def _erase(client: Client, verb: str, selection: Selection, yes: bool) -> Erasure:
     request = client.forget if verb == "forget" else client.retire
     fields = selection.model_dump(exclude={"dry_run"})
-    if ask:
+    if selection.dry_run or not yes:
         with working("Planning"):
             plan = request(**fields, dry_run=True)
-        if not plan.records:
+        if selection.dry_run or not plan.records:
             return plan
         say(erasure_view(plan), stderr=True)
         _confirm(f"{verb.capitalize()} {count(plan.records, 'record')}? This cannot be undone.")
-    accepted = request(**fields, dry_run=selection.dry_run, wait=False)
+    try:
+        accepted = request(**fields, wait=False)
+    except KeyboardInterrupt:
+        raise Interrupted(
+            "Interrupted. If the erasure was accepted by then, it goes on: see `apple erasures`."
+        ) from None
     return watch_erasure(client, accepted).with_ids(selection)
 
 

@@ -45,8 +45,8 @@ class JsonCommand(TyperCommand):
 
 class JsonGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        # Click suggests a command by itself, and Typer would say it again.
-        settings["suggest_commands"] = False
+        # Newer releases of Click suggest a command themselves, and Typer would say it again.
+        settings["suggest_commands"] = not hasattr(click.exceptions, "NoSuchCommand")
         super().__init__(**settings)
         self.params.append(_json_option())
 

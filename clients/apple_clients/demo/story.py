@@ -1,6 +1,6 @@
 """Train on four hospitals, forget a patient and a hospital, and compare with the twin."""
 
-from collections.abc import Callable
+from collections.abc import Generator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -15,7 +15,7 @@ from apple_clients.demo import hospitals
 from apple_clients.errors import ApiError
 
 DATASET, MODEL = "hospitals", "heart"
-PATIENT, HOSPITAL = "cleveland-042", "long-beach"
+PATIENT, HOSPITAL = "cleveland-012", "long-beach"
 
 Fate = Literal["kept", "retrained", "destroyed"]
 
@@ -54,18 +54,20 @@ class Report(Body):
     credit: str = hospitals.CREDIT
 
 
-def play(tell: Callable[[Trained | Forgotten], None]) -> Report:
-    """`tell` hears of each step as it ends."""
+Step = Trained | Forgotten | Report
+
+
+def play() -> Generator[Step]:
+    """Each step as it ends, and last the report of them all."""
     with TemporaryDirectory(prefix="apple-demo-") as scratch:
         folder = Path(scratch)
         with Client(home=folder / "registry") as registry:
-            trained = _train(registry, hospitals.write_files(folder / "all"))
-            tell(trained)
-            tell(patient := _forget(registry, "patient", PATIENT))
-            tell(hospital := _forget(registry, "hospital", HOSPITAL))
+            yield (trained := _train(registry, hospitals.write_files(folder / "all")))
+            yield (patient := _forget(registry, "patient", PATIENT))
+            yield (hospital := _forget(registry, "hospital", HOSPITAL))
         with Client(home=folder / "twin") as registry:
             twin = _train(registry, hospitals.write_files(folder / "rest", (PATIENT, HOSPITAL)))
-    return Report(
+    yield Report(
         trained=trained,
         forgotten=[patient, hospital],
         twin=Twin(records=twin.built.records, digest=twin.digest),
