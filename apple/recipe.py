@@ -135,18 +135,19 @@ def _defaults(schema: Schema, arch: Arch, optimizer: OptimizerName) -> dict[str,
         "slices": 5,
         "slice_by": None,
         "arch": arch,
-        "hidden": (128,) if arch == "mlp" else (),
         "optimizer": optimizer,
         "batch_size": 64,
         "min_steps": 300,
     }
     if schema.kind == "image":
-        rate, decay = {"adam": (0.004, 0.05), "sgd": (0.2, 0.0)}[optimizer]
-        settings |= {"buckets": 0, "number_bits": (), "epochs": 20}
+        rate, decay = {"adam": (0.007, 0.05), "sgd": (0.3, 0.0)}[optimizer]
+        settings |= {"buckets": 0, "number_bits": (), "epochs": 20, "hidden": (256,)}
     else:
         rate, decay = {"adam": (0.003, 1.0), "sgd": (0.05, 0.005)}[optimizer]
         buckets = min(max(16 * len(schema.columns), 128), 768)
-        settings |= {"buckets": buckets, "number_bits": (3,), "epochs": 10}
+        settings |= {"buckets": buckets, "number_bits": (0, 3), "epochs": 10, "hidden": (128,)}
+    if arch == "linear":
+        settings["hidden"] = ()
     return settings | {"learning_rate": rate, "weight_decay": decay}
 
 

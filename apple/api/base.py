@@ -5,6 +5,8 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from apple.data.schema import id_key
+
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -18,6 +20,16 @@ def _name(text: str) -> str:
 
 Name = Annotated[str, AfterValidator(_name)]
 """Of a dataset, a model, an alias, a label or a token."""
+
+
+def _id(text: str) -> str:
+    if not id_key(text):
+        raise ValueError("an id cannot be empty")
+    return id_key(text)
+
+
+Id = Annotated[str, AfterValidator(_id)]
+"""Of a source, a subject or a record, in the form in which the readers store it."""
 
 
 class Body(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, StringConstraints
 
-from apple.api.base import Body, Name
+from apple.api.base import Body, Id, Name
 from apple.api.erasures import Erasure
 from apple.data.options import ReadOptions, SchemaHints
 from apple.data.schema import Column, Schema
@@ -49,7 +49,7 @@ class SchemaChange(Value):
 class AddOptions(ReadOptions, SchemaHints, _DeclaresSchema):
     """The `options` part of an upload."""
 
-    source: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+    source: Id | None = None
     """By default, each file's name."""
     label: Name | None = None
     """The security label. A new source is `internal` by default, and a known one keeps its own."""
@@ -97,6 +97,6 @@ class Record(Body):
 class RecordSearch(Value):
     """Sent as a body, because an id must not reach a URL and the logs that keep it."""
 
-    source: str | None = None
-    subject: str | None = None
-    record: str | None = None
+    source: Id | None = None
+    subject: Id | None = None
+    record: Id | None = None

@@ -3,12 +3,11 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import model_validator
 
-from apple.api.base import Body
+from apple.api.base import Body, Id
 from apple.value import Value
 
-Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 SelectorKind = Literal["source", "subject", "record"]
 Reason = Literal["forget", "retire", "replace"]
 

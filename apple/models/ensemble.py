@@ -10,7 +10,7 @@ import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from apple.data.schema import Schema
+from apple.data.schema import Schema, column_key
 from apple.models.architecture import architecture
 from apple.models.checkpoint import Checkpoint
 from apple.recipe import Recipe
@@ -53,7 +53,16 @@ class Ensemble:
             "format": FILE_FORMAT,
             "shards": len(self.shards),
             "recipe": self.recipe.model_dump(mode="json"),
-            "schema": self.schema.model_dump(mode="json"),
+            "schema": _plain(self.schema).model_dump(mode="json"),
         }
         # One entry, since safetensors writes several in no fixed order.
         return safetensors.numpy.save(tensors, {"apple": json.dumps(description, sort_keys=True)})
+
+
+def _plain(schema: Schema) -> Schema:
+    """Without what only tells how the first file was saved: order, case and ignored columns."""
+    columns = [column.model_copy(update={"name": column.key}) for column in schema.columns]
+    roles = ("target", "id_column", "subject_column", "source_column")
+    names = {role: column_key(name) for role in roles if (name := getattr(schema, role))}
+    ordered = tuple(sorted(columns, key=lambda column: column.key))
+    return schema.model_copy(update={"columns": ordered, "ignored": (), **names})

@@ -5,7 +5,7 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -21,7 +21,7 @@ from apple_server.jobs.runner import Runner
 from apple_server.models.succession import succeed
 from apple_server.models.training import train
 from apple_server.models.verification import verify
-from apple_server.settings import Settings
+from apple_server.settings import load_settings
 from apple_server.storage.store import Store
 from apple_server.tokens.service import FIRST_TOKEN_FILE, issue_first, new_secret
 from apple_server.web.dependencies import Context
@@ -33,22 +33,23 @@ JOBS = {"train": train, "erase": erase, "succeed": succeed, "verify": verify}
 @dataclass(frozen=True)
 class Endpoint:
     url: str
-    token: str
+    token: str | None
+    """An admin's, where this start made one."""
     home: Path
 
 
-def serve(host: str, port: int, home: Path | None = None) -> None:
-    """Serves until it is interrupted or terminated."""
+def serve(
+    host: str, port: int, home: Path | None = None, *, ready: Callable[[Endpoint], None]
+) -> None:
+    """Serves until it is interrupted or terminated. `ready` hears where, once it listens."""
     with _listen(host, port) as listener, _open(home, None, None) as (context, _):
-        if token := issue_first(context.store):
-            kept = context.store.home / FIRST_TOKEN_FILE
-            print(f"The admin token, also kept in {kept}:\n\n    {token}\n", flush=True)
+        token = issue_first(context.store)
         if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             print("Other machines can reach this port. Put TLS in front of it.", file=sys.stderr)
         context.store.sweep_abandoned()
         context.crew.warm()
         import_module("apple.models.dense")  # or the first prediction would wait for torch
-        print(f"APPLE serves {context.store.home} at {_url(listener)}", flush=True)
+        ready(Endpoint(_url(listener), token, context.store.home))
         # uvicorn raises the signal again once it has stopped; the jobs are yet to be put back.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
@@ -77,27 +78,15 @@ def embedded(home: Path | None = None, crew: Crew | None = None) -> Iterator[End
 def _open(
     home: Path | None, crew: Crew | None, token: str | None
 ) -> Iterator[tuple[Context, Runner]]:
-    settings = _settings()
-    home = (home or settings.home).expanduser().absolute()
-    keys = (settings.keys or home / "keys").expanduser().absolute()
+    settings = load_settings(home)
     with ExitStack() as stack:
-        store = Store(home, keys)
+        store = Store(settings)
         stack.callback(store.db.close)
         crew = crew or stack.enter_context(closing(Crew(settings.workers)))
         runner = Runner(store, crew, JOBS, settings.lease_seconds)
         runner.start()
         stack.callback(runner.stop)
         yield Context(settings, store, crew, token), runner
-
-
-def _settings() -> Settings:
-    try:
-        return Settings()
-    except ValidationError as error:
-        faults = (
-            f"APPLE_{fault['loc'][0]}".upper() + f": {fault['msg']}." for fault in error.errors()
-        )
-        raise AppleError("\n".join(faults)) from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

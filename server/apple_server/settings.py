@@ -3,8 +3,10 @@
 import os
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from apple.errors import AppleError
 
 
 def _cores() -> int:
@@ -15,11 +17,27 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="APPLE_", env_ignore_empty=True)
 
     home: Path = Path("~/.apple")
-    keys: Path | None = None
-    """The key store's folder, by default `keys` in the home."""
+    keys: Path = Path("keys")
+    """The key store's folder. A relative path starts at the home."""
     workers: PositiveInt = Field(default_factory=_cores)
     """How many shards train at once on the CPU."""
     lease_seconds: PositiveFloat = 15
     """How long a job may be silent before another process takes it over."""
     hold_seconds: float = Field(default=5, ge=0)
     """How long a prediction waits for a model that has nothing clean left."""
+
+
+def load_settings(home: Path | None = None) -> Settings:
+    """With absolute paths. Another home than APPLE_HOME does not get that one's stores."""
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        faults = (f"APPLE_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        raise AppleError("\n".join(faults)) from None
+    usual = settings.home.expanduser().resolve()
+    settings.home = home.expanduser().resolve() if home else usual
+    for store in ("keys",):
+        own = settings.home == usual
+        path = getattr(settings, store) if own else Settings.model_fields[store].default
+        setattr(settings, store, settings.home / path.expanduser())
+    return settings

@@ -50,13 +50,13 @@ def search(store: Store, dataset_id: int, wanted: api.RecordSearch) -> Any:
     """A query for the numbers of the matching records."""
     query = select(Record.number).where(Record.dataset_id == dataset_id)
     if wanted.source is not None:
-        query = query.join(Source).where(Source.name == wanted.source.strip())
+        query = query.join(Source).where(Source.name == wanted.source)
     if wanted.subject is not None:
         query = query.where(
-            Record.subject == store.pseudonyms.of("subject", wanted.subject.strip())
+            Record.subject == store.pseudonyms.of("subject", wanted.subject)
         )
     if wanted.record is not None:
-        query = query.where(Record.id == store.pseudonyms.of("record", wanted.record.strip()))
+        query = query.where(Record.id == store.pseudonyms.of("record", wanted.record))
     return query
 
 

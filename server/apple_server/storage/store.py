@@ -10,6 +10,7 @@ from filelock import FileLock
 from sqlmodel import Session, col, delete, func, select, update
 
 from apple_server.errors import StoreError
+from apple_server.settings import Settings
 from apple_server.storage.blobs import BlobGoneError, Blobs, Sealed, new_writer
 from apple_server.storage.database import Database, batches
 from apple_server.storage.keys import Keys
@@ -23,15 +24,15 @@ Result = TypeVar("Result")
 
 
 class Store:
-    def __init__(self, home: Path, keys: Path) -> None:
-        self.home = home
+    def __init__(self, settings: Settings) -> None:
+        self.home = home = settings.home
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.blobs = Blobs(home / "blobs")
             self.blobs.folder.mkdir(exist_ok=True)
             # Two first starts must not both make the tables, or the secret.
             with FileLock(home / "opening.lock"):
-                self.keys = Keys(keys)
+                self.keys = Keys(settings.keys)
                 self.db = Database(home / "registry.db")
                 self.pseudonyms = self._identify()
         except OSError as error:

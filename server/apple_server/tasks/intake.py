@@ -45,11 +45,11 @@ def read_upload(
     options: AddOptions,
 ) -> Iterator[Arrival | Reading]:
     """Yields the blocks, and last the schema that they were read with."""
+    notes: list[str] = []
     if schema:
         check_hints(schema, options)
     else:
-        schema = propose_schema(files, options, options)
-    notes: list[str] = []
+        schema = propose_schema(files, options, options, note=notes.append)
     tables = read_records(
         files,
         schema,
@@ -63,7 +63,7 @@ def read_upload(
         stored = rows.drop_columns([fields.FILE, fields.LINE])
         blob = seal_table(blobs, stored, writer)
         yield Arrival(blob, classes_in(rows), _index(rows, pseudonyms, dataset))
-    yield Reading(schema, notes)
+    yield Reading(schema, list(dict.fromkeys(notes)))
 
 
 def _blocks(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
