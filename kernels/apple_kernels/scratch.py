@@ -34,7 +34,8 @@ class Scratch:
         return self.empty(*shape).zero_()
 
     def copy(self, tensor: Tensor) -> Tensor:
-        return self.empty(*tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+        copy = self.empty(*tensor.shape, dtype=tensor.dtype)
+        return copy.copy_(tensor.detach(), non_blocking=self.device.type == "cuda")
 
     def reach(self, tensor: Tensor) -> Tensor:
         """The tensor itself if it is contiguous and on this device, else a copy that is."""

@@ -103,8 +103,8 @@ def same_bits(first, second):
     )
 
 
-# Between them: weights and moments in registers and in memory, rows kept and fetched twice, one
-# tile of outputs and many, batches of one pass and of several, clusters of 1 to 16 blocks.
+# Between them: planes in registers, in shared and in global memory; rows kept and fetched twice;
+# one tile of outputs and many; batches of one pass and of several; clusters of 1 to 16 blocks.
 ONE_HIDDEN_LAYER = [
     Problem(1, (5,), 2, "sgd", 1),
     Problem(13, (64,), 1, "adam", 32, decays=True),

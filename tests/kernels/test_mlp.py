@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 import pytest
 import torch
 
-from apple_kernels.mlp import Mlp, Run, backend, forward, train
+from apple_kernels.mlp import Mlp, Optimizer, Run, backend, forward, train
+from benchmarks.mnist_shards import BATCH_SIZE, MLP, Digits
 from tests.kernels.problems import (
     DEVICES,
     ONE_HIDDEN_LAYER,
@@ -16,7 +17,7 @@ from tests.kernels.problems import (
     same_bits,
 )
 
-TOLERANCES = {"cpu": 2e-3, "torch": 2e-3, "fused": 1.5e-2}
+TOLERANCES = {"cpu": 2e-3, "torch": 2e-3, "fused": 1e-2}
 TABLE = Problem(13, (64,), 1, "adam", 32, decays=True)
 CLASSES = Problem(15, (40,), 17, "sgd", 7, decays=True)
 DEEP = Problem(50, (33, 17), 3, "adam", 20, decays=True)
@@ -157,6 +158,15 @@ def test_a_tensor_that_is_too_short_is_refused_by_name(field):
     wrong = replace(run, **{field: getattr(run, field)[:-1]})
     with pytest.raises(ValueError, match=f"{field} must be"):
         train(TABLE.mlp, TABLE.optimizer, [wrong], "cpu")
+
+
+@on_each_device
+@pytest.mark.parametrize("kind", ["sgd", "adam"])
+def test_a_twentieth_of_mnist_teaches_nine_digits_in_ten(kind, device, shared_data):
+    optimizer = Optimizer(kind, BATCH_SIZE)
+    run = Digits.read(shared_data / "mnist", "train").runs(20, optimizer)[0]
+    [trained] = train(MLP, optimizer, [run], device)
+    assert Digits.read(shared_data / "mnist", "t10k").accuracy([trained.weights_P]) > 0.9
 
 
 @on_each_device

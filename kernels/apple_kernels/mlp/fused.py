@@ -48,15 +48,21 @@ class _Settings(ctypes.Structure):
 def can_train(mlp: Mlp) -> bool:
     return (
         layout.covers(mlp)
+        and torch.version.cuda is not None  # AMD's cards have capabilities too
         and torch.cuda.get_device_capability() == layout.CAPABILITY
         and nvrtc.version() is not None
     )
 
 
 def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
-    """PyTorch's version is no part of it, since PyTorch only carries the bytes."""
-    digest = Layout.of(mlp, optimizer).digest()
-    return f"{torch.cuda.get_device_name()}; nvrtc {nvrtc.version()}; kernel {digest}"
+    """PyTorch computes nothing here, but its release fixes the exact build of NVRTC."""
+    parts = [
+        torch.cuda.get_device_name(),
+        f"torch {torch.__version__}",
+        f"nvrtc {nvrtc.version()}",
+        f"kernel {Layout.of(mlp, optimizer).digest()}",
+    ]
+    return "; ".join(parts)
 
 
 def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:

@@ -18,8 +18,11 @@ _OPTIONS = ("--gpu-architecture=sm_90", "--std=c++17", "--use_fast_math", "-defa
 _WARPS = THREADS // 32
 _MOST_BLOCKS = 16
 _MOST_UNIT_TILES = 2
-# With four blocks a run, an H100 trains some thirty runs at a time.
-_PREFERRED_BLOCKS = 4
+# With four blocks a run, an H100 trains some thirty runs at a time, and with eight some fifteen.
+_FEW_BLOCKS = 4
+_MANY_BLOCKS = 8
+# How many tiles of inputs, over all planes, a warp's registers hold for two tiles of units.
+_HELD_TILES = 7
 
 MOST_HIDDEN = _MOST_BLOCKS * _MOST_UNIT_TILES * TILE
 
@@ -43,8 +46,9 @@ class Layout:
 
     @property
     def unit_tiles(self) -> int:
-        """The tiles of hidden units in a block."""
-        return min(ceil(self.mlp.hidden[0] / (_PREFERRED_BLOCKS * TILE)), _MOST_UNIT_TILES)
+        """The tiles of hidden units in a block. More blocks keep more of a run on the chip."""
+        blocks = _FEW_BLOCKS if self.planes * self.tiles_per_warp <= _HELD_TILES else _MANY_BLOCKS
+        return min(ceil(self.mlp.hidden[0] / (blocks * TILE)), _MOST_UNIT_TILES)
 
     @property
     def blocks(self) -> int:
@@ -61,12 +65,20 @@ class Layout:
         return ceil((self.mlp.inputs + 1) / TILE) * TILE
 
     @property
+    def tiles_per_warp(self) -> int:
+        return ceil(self.staged_width / (_WARPS * TILE))
+
+    @property
+    def planes(self) -> int:
+        """The numbers kept of a weight: itself, Adam's moments, and the gradient between passes."""
+        return 1 + 2 * self.adam + (self.passes > 1)
+
+    @property
     def state_tiles(self) -> int:
-        """A block's room for the weights, moments and gradients that it cannot keep on the chip."""
-        planes = 1 + 2 * self.adam + (self.passes > 1)
-        first = _WARPS * ceil(self.staged_width / (_WARPS * TILE)) * self.unit_tiles
+        """A block's room for the planes that it cannot keep on the chip."""
+        first = _WARPS * self.tiles_per_warp * self.unit_tiles
         second = ceil(self.mlp.outputs / TILE) * (self.unit_tiles + 1)
-        return planes * (first + second)
+        return self.planes * (first + second)
 
     def header(self) -> str:
         constants = {

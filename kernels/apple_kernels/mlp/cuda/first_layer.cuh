@@ -1,23 +1,17 @@
 // A warp's part of the first layer: the block's units by the warp's inputs, as [unit, input].
 #pragma once
 
-#include "shared.cuh"
+#include "memory.cuh"
 
-constexpr int WARP_PARAMETERS = TILES_PER_WARP * UNIT_TILES;
 constexpr int FIRST_LAYER_STATE = WARPS * WARP_PARAMETERS * PLANES;
-
-// Of a thread's 255 registers, these many can go to the forward sums and to held planes.
-constexpr int TILE_REGISTERS = 176;
-constexpr int SUM_REGISTERS = ROW_TILES * UNIT_TILES * LANE_VALUES;
-constexpr int HELD_PLANES =
-    smaller(PLANES, (TILE_REGISTERS - SUM_REGISTERS) / (WARP_PARAMETERS * LANE_VALUES));
 
 class FirstLayer {
  public:
   __device__ FirstLayer(Shared& shared, StoredTile* state)
       : board(shared.board),
-        gather(board.run, shared.rings[warp()]),
-        parameters(state + warp() * WARP_PARAMETERS * PLANES) {
+        gather(board.run, board.agenda, shared.rings[warp()]),
+        parameters(shared.first_layer + warp() * WARP_PARAMETERS * NEAR_PLANES,
+                   state + warp() * WARP_PARAMETERS * PLANES) {
 #pragma unroll UNROLLED
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
 #pragma unroll
@@ -29,12 +23,12 @@ class FirstLayer {
   }
 
   // Puts this warp's share of the hidden units' sums on the board.
-  __device__ void forward() {
+  __device__ void forward(Pass pass) {
     Tile sums[ROW_TILES][UNIT_TILES] = {};
 #pragma unroll UNROLLED
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
       if (has_input_tile(turn)) add_strip(sums, turn);
-      if (!KEEPS_PASS) gather.pop();
+      gather.end_forward(pass, turn);
     }
 #pragma unroll
     for (int r = 0; r < ROW_TILES; r++) {
@@ -46,7 +40,7 @@ class FirstLayer {
   }
 
   // Descends along the hidden units' errors on the board.
-  __device__ void backward(const Optimizer& optimizer) {
+  __device__ void backward(Pass pass, const Optimizer& optimizer) {
     Operand errors[ROW_TILES][UNIT_TILES];
 #pragma unroll
     for (int r = 0; r < ROW_TILES; r++) {
@@ -57,7 +51,7 @@ class FirstLayer {
 #pragma unroll UNROLLED
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
       if (has_input_tile(turn)) descend(optimizer, errors, scale, turn);
-      gather.pop();
+      gather.end_backward(pass, turn);
     }
   }
 
@@ -87,7 +81,7 @@ class FirstLayer {
     for (int u = 0; u < UNIT_TILES; u++) {
       weights[u] = rounded(parameters.weight(turn * UNIT_TILES + u));
     }
-    const Strip& strip = gather.peek(KEEPS_PASS ? turn : 0);
+    const Strip& strip = gather.start_forward(turn);
 #pragma unroll
     for (int r = 0; r < ROW_TILES; r++) {
       const Operand inputs = strip.tiles[r].read();
@@ -104,7 +98,7 @@ class FirstLayer {
     for (int u = 0; u < UNIT_TILES; u++) current[u] = parameters.read(turn * UNIT_TILES + u);
 
     Tile sums[UNIT_TILES] = {};
-    const Strip& strip = gather.peek(0);
+    const Strip& strip = gather.start_backward();
 #pragma unroll
     for (int r = 0; r < ROW_TILES; r++) {
       const Operand inputs = strip.tiles[r].read_transposed();
@@ -121,5 +115,5 @@ class FirstLayer {
 
   Board& board;
   Gather<SLOTS> gather;
-  Parameters<WARP_PARAMETERS, HELD_PLANES> parameters;
+  Parameters<WARP_PARAMETERS, HELD_PLANES, NEAR_PLANES> parameters;
 };

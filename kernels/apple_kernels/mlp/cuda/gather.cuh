@@ -3,6 +3,7 @@
 // A warp reads only its own tiles of inputs, so each has a ring of its own and waits for no other.
 #pragma once
 
+#include "agenda.cuh"
 #include "staging.cuh"
 
 __device__ inline unsigned shared_address(const void* pointer) {
@@ -65,64 +66,60 @@ class Gather {
  public:
   static constexpr bool KEEPS_PASS = SLOTS >= TILES_PER_WARP;
 
-  __device__ Gather(const Run& run, Strip* ring) : run(run), ring(ring) {
-    look_up_rows();
-    start_pass();
-    for (int slot = 0; slot < SLOTS; slot++) pop();
+  __device__ Gather(const Run& run, const Agenda& agenda, Strip* ring)
+      : run(run), agenda(agenda), ring(ring) {
+    for (int place = 0; place < SLOTS; place++) fetch(ring[place], {0}, place);
   }
 
-  // Waits for the strip that is so many places behind the front.
-  __device__ const Strip& peek(int places) const {
-    wait_for_all_copies_but<SLOTS - 1>(SLOTS - 1 - places);
-    __syncwarp();
-    const int slot = front + places;
-    return ring[slot < SLOTS ? slot : slot - SLOTS];
+  __device__ const Strip& start_forward(int turn) const { return wait_for(KEEPS_PASS ? turn : 0); }
+  __device__ const Strip& start_backward() const { return wait_for(0); }
+
+  __device__ void end_forward(Pass pass, int turn) {
+    if (!KEEPS_PASS) replace_front(pass, turn);
   }
 
-  // Gives the front strip's slot to the next strip to be fetched.
-  __device__ void pop() {
-    __syncwarp();
-    const int turn = fetched < TILES_PER_WARP ? fetched : fetched - TILES_PER_WARP;
-    if (has_input_tile(turn)) start_copies(ring[front], input_tile(turn));
-    asm volatile("cp.async.commit_group;" ::: "memory");
-    front = front + 1 < SLOTS ? front + 1 : 0;
-    if (++fetched == FETCHES_PER_PASS) start_pass();
+  __device__ void end_backward(Pass pass, int turn) {
+    replace_front(pass, KEEPS_PASS ? turn : TILES_PER_WARP + turn);
   }
 
   __device__ void drain() const { wait_for_all_copies_but<0>(0); }
 
  private:
   static constexpr int FETCHES_PER_PASS = (KEEPS_PASS ? 1 : 2) * TILES_PER_WARP;
+  static_assert(SLOTS <= GATHER_LEAD * FETCHES_PER_PASS);
 
-  __device__ void start_copies(Strip& strip, int tile) const {
-    const uint4* column = run.staged + tile * 2 + InputTile::copied_side();
-#pragma unroll
-    for (int r = 0; r < ROW_TILES; r++) {
-      strip.tiles[r].start_copy(column + size_t(rows[r]) * ROW_PIECES);
-    }
+  __device__ const Strip& wait_for(int behind_front) const {
+    wait_for_all_copies_but<SLOTS - 1>(SLOTS - 1 - behind_front);
+    __syncwarp();
+    const int slot = front + behind_front;
+    return ring[slot < SLOTS ? slot : slot - SLOTS];
   }
 
-  __device__ void start_pass() {
-#pragma unroll
-    for (int r = 0; r < ROW_TILES; r++) rows[r] = run.clamped(coming_rows[r]);
-    fetched = 0;
-    coming = coming.next();
-    look_up_rows();
+  __device__ void replace_front(Pass pass, int place) {
+    __syncwarp();
+    fetch(ring[front], pass, place + SLOTS);
+    front = front + 1 < SLOTS ? front + 1 : 0;
   }
 
-  // The order is read a pass ahead, so that no copy waits for its address.
-  __device__ void look_up_rows() {
+  // `place` counts fetches from the start of the pass, and may reach into later passes.
+  __device__ void fetch(Strip& strip, Pass pass, unsigned place) const {
+    const int turn = place % TILES_PER_WARP;
+    pass.index += place / FETCHES_PER_PASS;
+    if (has_input_tile(turn)) {
+      const uint4* column = run.staged + input_tile(turn) * 2 + InputTile::copied_side();
+      unsigned rows[ROW_TILES];
 #pragma unroll
-    for (int r = 0; r < ROW_TILES; r++) {
-      coming_rows[r] = run.row_at(coming.position(r, InputTile::copied_row()));
+      for (int r = 0; r < ROW_TILES; r++) rows[r] = agenda.row(pass, r, InputTile::copied_row());
+#pragma unroll
+      for (int r = 0; r < ROW_TILES; r++) {
+        strip.tiles[r].start_copy(column + size_t(rows[r]) * ROW_PIECES);
+      }
     }
+    asm volatile("cp.async.commit_group;" ::: "memory");
   }
 
   const Run& run;
+  const Agenda& agenda;
   Strip* ring;
   int front = 0;
-  int fetched = 0;
-  Pass coming = {0};
-  unsigned rows[ROW_TILES];
-  int coming_rows[ROW_TILES];
 };

@@ -1,7 +1,7 @@
 // The loss of a warp's tile of rows, and its gradient, one tile of outputs at a time.
 #pragma once
 
-#include "run.cuh"
+#include "agenda.cuh"
 
 __device__ inline float minus_infinity() { return __uint_as_float(0xff800000); }
 
@@ -16,19 +16,8 @@ __device__ inline float row_sum(float value) {
   return value + __shfl_xor_sync(ALL_LANES, value, 2);
 }
 
-__device__ inline double warp_sum(double value) {
-  for (int distance = 1; distance < LANES; distance *= 2) {
-    value += __shfl_xor_sync(ALL_LANES, value, distance);
-  }
-  return value;
-}
-
 class CrossEntropy {
  public:
-  using Target = long long;
-
-  __device__ static bool accepts(Target target) { return 0 <= target && target < OUTPUTS; }
-
   // The softmax must see all of a row's outputs before it can give any error.
   __device__ void observe(const Tile& outputs, int first_output) {
 #pragma unroll
@@ -50,11 +39,11 @@ class CrossEntropy {
   }
 
   __device__ float error(float value, int half, int output, Target target) const {
-    return expf(value - tops[half]) / sums[half] - (output == int(target));
+    return expf(value - tops[half]) / sums[half] - (output == target.label);
   }
 
   __device__ float loss(float value, int half, int output, Target target) const {
-    return output == int(target) ? logf(sums[half]) + (tops[half] - value) : 0;
+    return output == target.label ? logf(sums[half]) + (tops[half] - value) : 0;
   }
 
  private:
@@ -67,34 +56,27 @@ class CrossEntropy {
 };
 
 struct SquaredError {
-  using Target = float;
-
-  __device__ static bool accepts(Target) { return true; }
   __device__ void observe(const Tile&, int) {}
-  __device__ float error(float value, int, int, Target target) const { return value - target; }
+
+  __device__ float error(float value, int, int, Target target) const {
+    return value - target.value;
+  }
 
   __device__ float loss(float value, int, int, Target target) const {
-    return 0.5f * (value - target) * (value - target);
+    return 0.5f * (value - target.value) * (value - target.value);
   }
 };
 
-template <typename Measure>
-class LossBy {
- public:
-  __device__ explicit LossBy(const Run& run) : run(run) { look_up_rows({0}); }
+template <bool CLASSIFIES>
+struct Measure : CrossEntropy {};
 
-  // Called before the first layer's sweep, which hides the time that the targets take to arrive.
-  __device__ void start(Pass pass) {
-    measure = {};
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-      const unsigned row = run.clamped(coming_rows[half]);
-      out_of_range |= row != coming_rows[half];
-      targets[half] = __ldg(static_cast<const Target*>(run.targets) + row);
-    }
-    real_rows = pass.batch_end(run) - pass.position(warp(), 0);
-    look_up_rows(pass.next());
-  }
+template <>
+struct Measure<false> : SquaredError {};
+
+// The loss of one pass.
+class Loss {
+ public:
+  __device__ Loss(const Agenda& agenda, int real_rows) : agenda(agenda), real_rows(real_rows) {}
 
   __device__ void observe(const Tile& outputs, int first_output) {
     measure.observe(outputs, first_output);
@@ -103,50 +85,24 @@ class LossBy {
   // The loss's derivatives by these outputs, zero for padding. Also counts their part of the loss.
   __device__ Tile errors(const Tile& outputs, int first_output) {
     Tile errors;
-    float loss = 0;
 #pragma unroll
     for (int i = 0; i < LANE_VALUES; i++) {
-      const int half = half_of(i), output = first_output + column_of(i);
-      const float error = measure.error(outputs.at[i], half, output, targets[half]);
-      const float part = measure.loss(outputs.at[i], half, output, targets[half]);
-      const bool is_real = row_of(i) < real_rows && output < OUTPUTS;
+      const int row = warp() * TILE + row_of(i), output = first_output + column_of(i);
+      const Target target = agenda.targets[row];
+      const float error = measure.error(outputs.at[i], half_of(i), output, target);
+      const float loss = measure.loss(outputs.at[i], half_of(i), output, target);
+      const bool is_real = row < real_rows && output < OUTPUTS;
       errors.at[i] = is_real ? error : 0;
-      loss += is_real ? part : 0;
+      sum += is_real ? loss : 0;
     }
-    total += loss;
-    out_of_range |= !Measure::accepts(targets[0]) || !Measure::accepts(targets[1]);
     return errors;
   }
 
-  __device__ Report report() const { return {warp_sum(total), warp_sum(out_of_range)}; }
+  // Over the values that this lane has held.
+  float sum = 0;
 
  private:
-  using Target = typename Measure::Target;
-
-  __device__ void look_up_rows(Pass pass) {
-#pragma unroll
-    for (int half = 0; half < 2; half++) {
-      coming_rows[half] = run.row_at(pass.position(warp(), row_in_half(half)));
-    }
-  }
-
-  const Run& run;
-  Measure measure;
-  Target targets[2];
-  unsigned coming_rows[2];
-  int real_rows;
-  double total = 0;
-  bool out_of_range = false;
+  const Agenda& agenda;
+  const int real_rows;
+  Measure<CROSS_ENTROPY> measure;
 };
-
-template <bool CLASSIFIES>
-struct Task {
-  using Measure = CrossEntropy;
-};
-
-template <>
-struct Task<false> {
-  using Measure = SquaredError;
-};
-
-using Loss = LossBy<Task<CROSS_ENTROPY>::Measure>;

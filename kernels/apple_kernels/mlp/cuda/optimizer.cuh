@@ -22,11 +22,12 @@ struct Parameter {
   Tile planes[PLANES];
 };
 
-// A warp's parameters. The first HELD planes stay in registers, and the others in memory.
-template <int COUNT, int HELD>
+// COUNT parameters, each plane as close by as there is room: the first HELD planes in registers,
+// the next NEAR in shared memory, and the rest in global memory.
+template <int COUNT, int HELD, int NEAR>
 class Parameters {
  public:
-  __device__ explicit Parameters(StoredTile* stored) : stored(stored) {}
+  __device__ Parameters(StoredTile* near, StoredTile* far) : near(near), far(far) {}
 
   __device__ Tile weight(int index) const { return plane(index, WEIGHT); }
 
@@ -43,7 +44,7 @@ class Parameters {
       if (p < HELD) {
         held[p][index] = parameter.planes[p];
       } else {
-        stored[index * PLANES + p].write(parameter.planes[p]);
+        stored(index, p).write(parameter.planes[p]);
       }
     }
   }
@@ -51,22 +52,29 @@ class Parameters {
  private:
   __device__ Tile plane(int index, int p) const {
     if (p < HELD) return held[p][index];
-    return stored[index * PLANES + p].read();
+    return stored(index, p).read();
   }
 
-  Tile held[HELD > 0 ? HELD : 1][HELD > 0 ? COUNT : 1];
-  StoredTile* stored;
+  __device__ StoredTile& stored(int index, int p) const {
+    if (p < HELD + NEAR) return near[index * NEAR + p - HELD];
+    __builtin_assume(__isGlobal(far));
+    return far[index * PLANES + p];
+  }
+
+  Tile held[larger(HELD, 1)][HELD > 0 ? COUNT : 1];
+  StoredTile* near;
+  StoredTile* far;
 };
 
 class Optimizer {
  public:
   __device__ explicit Optimizer(const Settings& settings) : settings(settings) {}
 
-  __device__ void start(const Run& run, Pass pass) {
+  __device__ void start(const Run& run, Pass pass, float step_rate) {
     ends_step = pass.ends_step();
-    if (!pass.starts_step()) return;
-    rate = __ldg(run.rates + pass.step());
+    rate = step_rate;
     row_share = 1.f / pass.batch_size(run);
+    if (!pass.starts_step()) return;
     mean_mass += settings.mean_pull * (1 - mean_mass);
     square_mass += settings.square_pull * (1 - square_mass);
   }
@@ -97,8 +105,8 @@ class Optimizer {
       float& square = parameter.planes[SQUARE].at[i];
       mean += settings.mean_pull * (gradient - mean);
       square += settings.square_pull * (gradient * gradient - square);
-      const float spread = sqrtf(square) * rsqrtf(square_mass) + settings.epsilon;
-      return mean / (mean_mass * spread);
+      const float spread_scale = mean_mass * rsqrtf(square_mass);
+      return mean / (sqrtf(square) * spread_scale + mean_mass * settings.epsilon);
     } else {
       return gradient;
     }

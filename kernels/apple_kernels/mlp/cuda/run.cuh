@@ -22,18 +22,11 @@ struct Run {
   long long length;  // of the order
   long long has_pixels;
 
-  __device__ int passes() const { return (int(length) + BATCH - 1) / BATCH * PASSES; }
+  __device__ int steps() const { return (unsigned(length) + BATCH - 1) / BATCH; }
 
   // Pixels are staged as whole numbers, which bfloat16 holds exactly, and sums are scaled instead.
   __device__ float staged_one() const { return has_pixels ? 255.f : 1.f; }
   __device__ float input_scale() const { return has_pixels ? 1 / 255.f : 1.f; }
-
-  // Past its end the order repeats its last row, so padding and look-ahead need no branches.
-  __device__ int row_at(int position) const {
-    return __ldg(order + min(position, int(length) - 1));
-  }
-
-  __device__ unsigned clamped(unsigned row) const { return min(row, unsigned(rows) - 1); }
 };
 
 // The part of a batch that goes through the layers at once.
@@ -45,14 +38,13 @@ struct Pass {
   __device__ bool ends_step() const { return index % PASSES == PASSES - 1; }
   __device__ Pass next() const { return {index + 1}; }
 
-  // Where one of its rows is in the order. Those from `batch_end` on are padding.
-  __device__ int position(int row_tile, int row) const {
-    return step() * BATCH + (index % PASSES * ROW_TILES + row_tile) * TILE + row;
-  }
+  // Where its rows start in the order. Those from `batch_end` on are padding.
+  __device__ int start() const { return step() * BATCH + index % PASSES * PASS_ROWS; }
 
   __device__ int batch_end(const Run& run) const {
     return min((step() + 1) * BATCH, int(run.length));
   }
 
   __device__ int batch_size(const Run& run) const { return batch_end(run) - step() * BATCH; }
+  __device__ int real_rows(const Run& run) const { return batch_end(run) - start(); }
 };

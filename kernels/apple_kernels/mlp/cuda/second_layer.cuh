@@ -6,14 +6,15 @@
 
 #include "cluster.cuh"
 #include "loss.cuh"
-#include "shared.cuh"
+#include "memory.cuh"
 
-constexpr int SECOND_LAYER_STATE = OUTPUT_TILES * SECOND_LAYER_TILES * PLANES;
+constexpr int SECOND_LAYER_STATE = SECOND_LAYER_PARAMETERS * PLANES;
 
 class SecondLayer {
  public:
   __device__ SecondLayer(Board& board, StoredTile* state)
-      : board(board), parameters(OUTPUT_TILES == 1 ? board.second_layer : state) {
+      : board(board), parameters(board.second_layer, state) {
+    if (has_row_tile()) board.losses[warp()][lane()] = 0;
     if (!owns_tile()) return;
     for (int o = 0; o < OUTPUT_TILES; o++) {
       const Tile weight = owned_tile() == BIAS ? bias(TILE).read(0, o * TILE)
@@ -24,7 +25,8 @@ class SecondLayer {
 
   // From the shares of the hidden units' sums on the board to their errors on the board, updating
   // this layer on the way. Every thread of the cluster must call it.
-  __device__ void forward_and_backward(Loss& loss, const Optimizer& optimizer) {
+  __device__ void forward_and_backward(Pass pass, const Optimizer& optimizer) {
+    Loss loss(board.agenda, pass.real_rows(board.run));
     Operand hidden[UNIT_TILES] = {};
     if (has_row_tile()) activate(hidden);
 
@@ -47,6 +49,7 @@ class SecondLayer {
       __syncthreads();
       if (owns_tile()) descend(optimizer, o);
     }
+    if (has_row_tile()) board.losses[warp()][lane()] += loss.sum;
   }
 
   __device__ void finish() const {
@@ -80,10 +83,11 @@ class SecondLayer {
     const float scale = board.run.input_scale();
 #pragma unroll
     for (int u = 0; u < UNIT_TILES; u++) {
-      Tile sums = widened(board.hidden_shares[0][warp()][u].read());
+      // The tensor cores widen and add in fewer instructions than the lanes would.
+      Tile sums = {};
 #pragma unroll
-      for (int w = 1; w < smaller(WARPS, INPUT_TILES); w++) {
-        sums += widened(board.hidden_shares[w][warp()][u].read());
+      for (int w = 0; w < smaller(WARPS, INPUT_TILES); w++) {
+        add_product(sums, board.hidden_shares[w][warp()][u].read(), identity());
       }
       // Unlike fmaxf, this lets a NaN through to the loss, where the caller sees it.
 #pragma unroll
@@ -147,6 +151,6 @@ class SecondLayer {
   }
 
   Board& board;
-  Parameters<OUTPUT_TILES * SECOND_LAYER_TILES, 0> parameters;
+  Parameters<SECOND_LAYER_PARAMETERS, 0, SECOND_LAYER_NEAR_PLANES> parameters;
   unsigned exchanges = 0;
 };

@@ -10,6 +10,7 @@
 
 constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 constexpr int smaller(int a, int b) { return a < b ? a : b; }
+constexpr int larger(int a, int b) { return a < b ? b : a; }
 
 constexpr int TILE = 16;
 constexpr int LANES = 32;
@@ -21,6 +22,7 @@ constexpr int INPUT_TILES = ceil_div(INPUTS + 1, TILE);
 constexpr int TILES_PER_WARP = ceil_div(INPUT_TILES, WARPS);
 constexpr int OUTPUT_TILES = ceil_div(OUTPUTS, TILE);
 constexpr int ROW_TILES = ceil_div(ceil_div(BATCH, PASSES), TILE);
+constexpr int PASS_ROWS = ROW_TILES * TILE;
 
 static_assert(STAGED_WIDTH == INPUT_TILES * TILE);
 static_assert(ROW_TILES <= WARPS, "each tile of a pass's rows needs a warp in the second layer");

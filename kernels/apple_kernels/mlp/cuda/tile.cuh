@@ -59,6 +59,11 @@ __device__ inline Operand ones() {
   return {pair, pair, pair, pair};
 }
 
+__device__ inline Operand identity() {
+  const unsigned diagonal = rounded_pair(row_of(0) == column_of(0), row_of(1) == column_of(1));
+  return {diagonal, 0, 0, diagonal};
+}
+
 __device__ inline unsigned transposed_quarter(unsigned pair) {
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
   return pair;

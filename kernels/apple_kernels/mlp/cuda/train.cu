@@ -7,18 +7,12 @@
 
 static_assert(STATE_TILES == FIRST_LAYER_STATE + SECOND_LAYER_STATE);
 
-__device__ inline void write_report(Board& board, const Loss& loss) {
-  const Report mine = loss.report();
-  if (has_row_tile() && lane() == 0) board.reports[warp()] = mine;
-  __syncthreads();
-  if (block_rank() > 0 || threadIdx.x > 0) return;
-
-  Report total = {};
-  for (const Report& part : board.reports) {
-    total.loss += part.loss;
-    total.out_of_range += part.out_of_range;
+__device__ inline Report report(const Board& board) {
+  double loss = 0;
+  for (const auto& warp_losses : board.losses) {
+    for (const double lane_loss : warp_losses) loss += lane_loss;
   }
-  *board.run.report = total;
+  return {loss, double(board.agenda.out_of_range)};
 }
 
 extern "C" __global__ void __cluster_dims__(BLOCKS) __launch_bounds__(THREADS, 1)
@@ -30,6 +24,7 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
   __syncthreads();
 
   const Run& run = board.run;
+  board.agenda.start(run);
   stage_rows(run);
   sync_cluster();
 
@@ -37,20 +32,21 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
   FirstLayer first(shared, state);
   SecondLayer second(board, state + FIRST_LAYER_STATE);
   Optimizer optimizer(settings);
-  Loss loss(run);
 
-  for (Pass pass = {0}; pass.index < run.passes(); pass = pass.next()) {
-    optimizer.start(run, pass);
-    if (has_row_tile()) loss.start(pass);
-    first.forward();
+  for (Pass pass = {0}; pass.step() < run.steps(); pass = pass.next()) {
+    first.forward(pass);
     __syncthreads();
-    second.forward_and_backward(loss, optimizer);
-    first.backward(optimizer);
+    optimizer.start(run, pass, board.agenda.rate);
+    second.forward_and_backward(pass, optimizer);
+    const Agenda::Note note = board.agenda.fetch(run, pass.next());
+    first.backward(pass, optimizer);
+    board.agenda.post(run, pass.next(), note);
   }
 
   first.finish();
   second.finish();
-  write_report(board, loss);
+  __syncthreads();
+  if (block_rank() == 0 && threadIdx.x == 0) *run.report = report(board);
   // Another block may still be reading this one's share of the outputs.
   sync_cluster();
   shared.wipe();

@@ -1,0 +1,63 @@
+// What a block keeps where. Registers and shared memory go first to what is used most.
+#pragma once
+
+#include "gather.cuh"
+#include "optimizer.cuh"
+
+// The first layer's parameters in a warp.
+constexpr int WARP_PARAMETERS = TILES_PER_WARP * UNIT_TILES;
+
+// Of a thread's 255 registers, these many can go to the forward sums and to held planes.
+constexpr int TILE_REGISTERS = 176;
+constexpr int SUM_REGISTERS = ROW_TILES * UNIT_TILES * LANE_VALUES;
+constexpr int HELD_PLANES =
+    smaller(PLANES, (TILE_REGISTERS - SUM_REGISTERS) / (WARP_PARAMETERS * LANE_VALUES));
+
+// For each tile of outputs the second layer has a tile of weights per tile of units, and a bias.
+constexpr int SECOND_LAYER_TILES = UNIT_TILES + 1;
+constexpr int SECOND_LAYER_PARAMETERS = OUTPUT_TILES * SECOND_LAYER_TILES;
+constexpr int MOST_SECOND_LAYER_NEAR_TILES = 24;
+constexpr int SECOND_LAYER_NEAR_PLANES =
+    smaller(PLANES, MOST_SECOND_LAYER_NEAR_TILES / SECOND_LAYER_PARAMETERS);
+
+// What the warps of a block hand to each other.
+struct Board {
+  // Each warp's share of the hidden units' sums, as [row, unit].
+  StoredOperand hidden_shares[WARPS][ROW_TILES][UNIT_TILES];
+  // This block's share of the outputs, as [row, output]. The two are used in turn, because another
+  // block may still be reading the last one.
+  StoredTile output_shares[2][ROW_TILES];
+  // The factors of the gradients, as [unit, row] and [output, row].
+  StoredOperand hidden[ROW_TILES][UNIT_TILES];
+  StoredOperand hidden_errors[ROW_TILES][UNIT_TILES];
+  StoredOperand output_errors[ROW_TILES];
+  StoredTile second_layer[larger(SECOND_LAYER_PARAMETERS * SECOND_LAYER_NEAR_PLANES, 1)];
+  double losses[ROW_TILES][LANES];
+  Agenda agenda;
+  Run run;
+};
+
+// The rest holds a whole pass of rows if it can, then planes of the first layer, then more rows.
+// One tile is set aside because an array cannot be empty.
+constexpr int SPARE_BYTES = SHARED_BYTES - sizeof(Board) - sizeof(StoredTile);
+constexpr int SLOT_BYTES = WARPS * sizeof(Strip);
+constexpr int PLANE_BYTES = WARPS * WARP_PARAMETERS * sizeof(StoredTile);
+constexpr int FEWEST_SLOTS = TILES_PER_WARP <= SPARE_BYTES / SLOT_BYTES ? TILES_PER_WARP : 2;
+constexpr int NEAR_PLANES =
+    smaller(PLANES - HELD_PLANES, (SPARE_BYTES - FEWEST_SLOTS * SLOT_BYTES) / PLANE_BYTES);
+constexpr int SLOTS =
+    smaller((SPARE_BYTES - NEAR_PLANES * PLANE_BYTES) / SLOT_BYTES, GATHER_LEAD * TILES_PER_WARP);
+
+struct Shared {
+  Strip rings[WARPS][SLOTS];
+  StoredTile first_layer[larger(WARPS * WARP_PARAMETERS * NEAR_PLANES, 1)];
+  Board board;
+
+  // Shared memory is not cleared between launches, and this holds rows.
+  __device__ void wipe() {
+    uint4* pieces = reinterpret_cast<uint4*>(this);
+    for (int i = threadIdx.x; i < sizeof(Shared) / sizeof(uint4); i += THREADS) pieces[i] = {};
+  }
+};
+
+static_assert(SLOTS >= FEWEST_SLOTS && sizeof(Shared) <= SHARED_BYTES);
