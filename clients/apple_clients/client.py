@@ -247,7 +247,7 @@ class Client:
         dry_run: bool = False,
         wait: bool = True,
     ) -> Erasure:
-        """Takes data out of every model, for good. Ids that match nothing are in `unmatched`."""
+        """Takes data out of datasets and models. Ids that match nothing are in `unmatched`."""
         selection = _selection(dataset, all_datasets, sources, subjects, records, dry_run)
         return self._erase("forget", selection, wait)
 
@@ -262,7 +262,7 @@ class Client:
         dry_run: bool = False,
         wait: bool = True,
     ) -> Erasure:
-        """As `forget`, but the same data may be added again later."""
+        """As `forget`, for data that is merely old or wrong: it leaves no tombstone."""
         selection = _selection(dataset, all_datasets, sources, subjects, records, dry_run)
         return self._erase("retire", selection, wait)
 

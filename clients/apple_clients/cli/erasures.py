@@ -78,8 +78,8 @@ def _command(verb: Literal["forget", "retire"], summary: str) -> Callable[..., N
     return command
 
 
-forget = _command("forget", "Take data out of a dataset and all its models, for good.")
-retire = _command("retire", "As forget, but the same data may be added again later.")
+forget = _command("forget", "Take data out of a dataset and all its models.")
+retire = _command("retire", "As forget, for data that is merely old or wrong: no tombstone stays.")
 
 
 def _listed(paths: list[Path], options: ReadOptions) -> list[tuple[SelectorKind, str]]:
