@@ -73,6 +73,7 @@ def time_workers(optimizer: Optimizer, folder: Path, cores: int) -> tuple[float,
     spawn = multiprocessing.get_context("spawn")
     ready = spawn.Barrier(cores)
     with ProcessPoolExecutor(cores, spawn, start_worker, (folder, optimizer, ready)) as workers:
+        # Trivial tasks start the workers, and return only once all of them are ready.
         list(workers.map(abs, range(cores)))
         start = time.perf_counter()
         weights = list(workers.map(partial(train_shard, optimizer), range(SHARDS)))

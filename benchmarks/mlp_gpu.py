@@ -138,7 +138,7 @@ def main() -> None:
     arguments = parser.parse_args()
     digits, test = Digits.read(arguments.folder, "train"), Digits.read(arguments.folder, "t10k")
 
-    print(backend(MLP, Optimizer("sgd", BATCH_SIZE), "cuda"), f"torch {torch.__version__}")
+    print(backend(MLP, Optimizer("sgd", BATCH_SIZE), "cuda"))
     print(
         "| Optimizer | Shards | `bmm` with graphs | Fused | Ratio | Fused, data on the host "
         "| Accuracy, `bmm` | Accuracy, fused | Same bits alone |"
