@@ -1,9 +1,8 @@
 """Datasets, their sources and their records."""
 
 from datetime import datetime
-from typing import Annotated
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import ConfigDict, Field
 
 from apple.api.base import Body, Id, Name
 from apple.api.erasures import Erasure

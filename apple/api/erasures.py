@@ -1,7 +1,7 @@
 """Requests to take data out."""
 
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 

@@ -29,7 +29,10 @@ def schedule(recipe: Recipe, stage: Stage) -> Schedule:
     order_M, start, end = (_by_period if recipe.slice_by else _by_hash)(recipe, stage, stream)
     steps = math.ceil(len(order_M) / recipe.batch_size)
     progress_T = start + (end - start) * np.arange(steps) / steps
-    return Schedule(order_M, (recipe.learning_rate * np.minimum(1, (1 - progress_T) / COOLDOWN)).astype(np.float32))
+    return Schedule(
+        order_M,
+        (recipe.learning_rate * np.minimum(1, (1 - progress_T) / COOLDOWN)).astype(np.float32),
+    )
 
 
 def _by_hash(

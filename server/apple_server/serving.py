@@ -12,7 +12,6 @@ from importlib import import_module
 from pathlib import Path
 
 import uvicorn
-from pydantic import ValidationError
 
 from apple.errors import AppleError
 from apple_server.app import create_app
@@ -23,7 +22,7 @@ from apple_server.models.training import train
 from apple_server.models.verification import verify
 from apple_server.settings import load_settings
 from apple_server.storage.store import Store
-from apple_server.tokens.service import FIRST_TOKEN_FILE, issue_first, new_secret
+from apple_server.tokens.service import issue_first, new_secret
 from apple_server.web.dependencies import Context
 from apple_server.workers.crew import Crew
 

@@ -90,7 +90,9 @@ def test_the_only_checkpoints_left_are_the_twins(registry, open_server, tmp_path
 def test_the_names_of_forgotten_sources_leave_the_free_pages_and_the_log(registry, tmp_path):
     names = [f"{'gone' if n % 2 else 'kept'}-source-{n * 7919 % 1500}" for n in range(1500)]
     table = tmp_path / "all.csv"
-    table.write_text("site,x,y\n" + "".join(f"{s},{n},{'ab'[n % 3 > 0]}\n" for n, s in enumerate(names)))
+    table.write_text(
+        "site,x,y\n" + "".join(f"{s},{n},{'ab'[n % 3 > 0]}\n" for n, s in enumerate(names))
+    )
     registry.add("sites", table, target="y", source_column="site")
     assert registry.forget("sites", sources=names[1::2]).records == 750
     assert residue.places_of("kept-source", registry.home)

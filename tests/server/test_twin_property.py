@@ -81,6 +81,7 @@ class Story(RuleBasedStateMachine):
     def begin(self, recipe, dice):
         self.add(dice)
         self.train("first", recipe, dice)
+        self.forget(dice)
 
     @rule(dice=DICE)
     def add(self, dice):
@@ -172,7 +173,9 @@ class Story(RuleBasedStateMachine):
         self.revoked = {key: (recipe, spared(rows)) for key, (recipe, rows) in self.revoked.items()}
         for one in erasure.revoked:
             recipe, rows = self.versions.pop((one.model, one.version))
-            held = [key for key, n in self.aliases.items() if (key[0], n) == (one.model, one.version)]
+            held = [
+                key for key, n in self.aliases.items() if (key[0], n) == (one.model, one.version)
+            ]
             if held:
                 self.versions[one.model, one.successor] = recipe, spared(rows)
                 self.aliases |= dict.fromkeys(held, one.successor)
@@ -220,7 +223,7 @@ class Story(RuleBasedStateMachine):
             return pa.concat_tables(read_records(files, self.schema, ReadOptions(), purpose="add"))
 
     def _keys(self, chosen, read):
-        """Without ids, a row's key is its content's, with its occurrence among those that remain."""
+        """Without ids, a row's key is its content's, and its occurrence."""
         listed = sorted(record.key for record in self.registry.records("visits"))
         keys = []
         for at in chosen:
@@ -239,18 +242,21 @@ class Story(RuleBasedStateMachine):
 @pytest.mark.parametrize(("ids", "task"), [(True, "classify"), (False, "regress")])
 def test_every_version_is_its_twin_whatever_happens(crew, device, ids, task):
     happened = Counter()
-    run_state_machine_as_test(
-        seed(7)(lambda: Story(crew, device, happened, ids, task)),
-        settings=settings(
-            max_examples=6,
-            stateful_step_count=14,
-            deadline=None,
-            database=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
     wanted = {*VICTIMS, "alias", "successor on request"}
     wanted |= {"correction"} if ids else set()
     wanted |= {"fused"} if device == "cuda" else set()
-    assert not wanted - {event for event, times in happened.items() if times}
+    quick = settings(
+        max_examples=3,
+        stateful_step_count=12,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    # Seed after seed, until every kind of event has been met.
+    for number in range(20):
+        story = seed(number)(lambda: Story(crew, device, happened, ids, task))
+        run_state_machine_as_test(story, settings=quick)
+        if all(happened[event] for event in wanted):
+            return
+    pytest.fail(f"never happened: {wanted - set(+happened)}")

@@ -52,9 +52,7 @@ def search(store: Store, dataset_id: int, wanted: api.RecordSearch) -> Any:
     if wanted.source is not None:
         query = query.join(Source).where(Source.name == wanted.source)
     if wanted.subject is not None:
-        query = query.where(
-            Record.subject == store.pseudonyms.of("subject", wanted.subject)
-        )
+        query = query.where(Record.subject == store.pseudonyms.of("subject", wanted.subject))
     if wanted.record is not None:
         query = query.where(Record.id == store.pseudonyms.of("record", wanted.record))
     return query

@@ -26,7 +26,7 @@ from apple_server.storage.tables import (
 def find_erasure(session: Session, erasure_id: int) -> Erasure:
     if erasure := session.get(Erasure, erasure_id):
         return erasure
-    raise NotFoundError(f"There is no request {erasure_id}. GET /v1/forget lists them.")
+    raise NotFoundError(f"There is no erasure {erasure_id}. `apple erasures` lists them.")
 
 
 def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:

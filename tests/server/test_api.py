@@ -1,0 +1,141 @@
+import httpx
+import pytest
+
+from apple_clients import ApiError
+from tests.support import patients
+from tests.support.registry import ROW
+
+EVERYONE = {"reader", "trainer", "eraser", "admin"}
+TRAINERS, ERASERS, ADMINS = {"trainer", "admin"}, {"eraser", "admin"}, {"admin"}
+VERSION = "/v1/models/{model}/versions/{version}"
+ACCESS = {
+    "POST /v1/datasets": TRAINERS,
+    "GET /v1/datasets": EVERYONE,
+    "GET /v1/datasets/{dataset}": EVERYONE,
+    "GET /v1/datasets/{dataset}/schema": EVERYONE,
+    "PATCH /v1/datasets/{dataset}/schema": TRAINERS,
+    "POST /v1/datasets/{dataset}/sources": TRAINERS,
+    "GET /v1/datasets/{dataset}/sources": EVERYONE,
+    "GET /v1/datasets/{dataset}/records": TRAINERS | ERASERS,
+    "POST /v1/datasets/{dataset}/records/search": TRAINERS | ERASERS,
+    "POST /v1/models": TRAINERS,
+    "GET /v1/models": EVERYONE,
+    "GET /v1/models/{model}": EVERYONE,
+    "POST /v1/models/{model}/train": TRAINERS,
+    "PUT /v1/models/{model}/aliases/{alias}": TRAINERS,
+    "DELETE /v1/models/{model}/aliases/{alias}": TRAINERS,
+    "GET /v1/models/{model}/versions": EVERYONE,
+    f"GET {VERSION}": EVERYONE,
+    f"GET {VERSION}/weights": EVERYONE,
+    f"POST {VERSION}/predict": EVERYONE,
+    f"POST {VERSION}/evaluate": EVERYONE,
+    f"POST {VERSION}/verify": TRAINERS | ERASERS,
+    f"POST {VERSION}/successor": TRAINERS | ERASERS,
+    "POST /v1/forget": ERASERS,
+    "POST /v1/retire": ERASERS,
+    "GET /v1/forget": EVERYONE,
+    "GET /v1/forget/{erasure_id}": EVERYONE,
+    "GET /v1/jobs": EVERYONE,
+    "GET /v1/jobs/{job_id}": EVERYONE,
+    "POST /v1/jobs/{job_id}/cancel": TRAINERS,
+    "GET /v1/lineage": EVERYONE,
+    "POST /v1/tokens": ADMINS,
+    "GET /v1/tokens": ADMINS,
+    "DELETE /v1/tokens/{name}": ADMINS,
+}
+
+
+def test_every_route_needs_a_token_with_its_role(registry):
+    tokens = {role: registry.create_token(role, role).token for role in EVERYONE}
+    revoked = registry.create_token("former", "admin").token
+    registry.revoke_token("former")
+    with httpx.Client(base_url=registry.server.url, trust_env=False) as http:
+        paths = http.get("/openapi.json").json()["paths"]
+        routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+        assert routes == {*ACCESS, "GET /healthz"}
+        for route, allowed in ACCESS.items():
+            method, path = route.translate(str.maketrans("", "", "{}")).split()
+            assert http.request(method, path).status_code == 401
+            for role, token in [*tokens.items(), (None, revoked)]:
+                answer = http.request(method, path, headers={"Authorization": f"Bearer {token}"})
+                expected = {401} if not role else {200, 404, 409, 422} if role in allowed else {403}
+                assert answer.status_code in expected, (route, role)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "cause"),
+    [
+        ("GET", "/models/none", None, 404, 'no model "none"'),
+        ("GET", "/models/risk/versions/9", None, 404, "no version 9"),
+        ("GET", f"/models/risk/versions/{10**30}", None, 404, "no version"),
+        ("GET", "/models/risk/versions/live", None, 404, "no alias live"),
+        ("GET", f"/jobs/{10**30}", None, 422, "job_id"),
+        ("GET", "/jobs?cursor=x", None, 422, "cursor"),
+        ("GET", "/nothing", None, 404, "/docs"),
+        ("POST", "/datasets", {"name": "../up"}, 422, "a name has"),
+        ("POST", "/datasets", {"name": "visits"}, 409, "exists already"),
+        ("POST", "/datasets/visits/sources", {}, 422, "multipart"),
+        ("POST", "/forget", {"dataset": "visits"}, 422, "at least one"),
+        ("POST", "/forget", {"subjects": ["a"]}, 422, "Name a dataset"),
+        ("POST", "/forget", {"dataset": "visits", "subject": ["a"]}, 422, "subject"),
+        ("POST", "/forget", {"dataset": "visits", "subjects": [7]}, 422, "string"),
+        ("POST", "/models/risk/train", {"recipe": {"shards": 0}}, 422, "shards"),
+        ("POST", "/models/risk/train", {"dataset": "other"}, 409, "stays with it"),
+        ("POST", "/models/risk/versions/1/predict", {"rows": []}, 422, "rows"),
+        ("POST", "/models/risk/versions/1/predict", {"rows": [ROW | {"age": "x"}]}, 422, "age"),
+        ("POST", "/models/risk/versions/1/successor", None, 409, "is ready"),
+        ("PUT", "/models/risk/aliases/latest", {"version": 1}, 422, "training alone"),
+        ("PUT", "/models/risk/aliases/7", {"version": 1}, 422, "read as a version"),
+    ],
+)
+def test_an_error_is_a_problem_document_that_names_the_cause(
+    trained, method, path, body, status, cause
+):
+    answer = trained.http(method, path, json=body)
+    assert answer.headers["content-type"] == "application/problem+json"
+    assert (answer.status_code, answer.json()["status"]) == (status, status)
+    assert cause in answer.json()["detail"]
+
+
+@pytest.fixture(scope="module")
+def trained(crew):
+    from tests.support.registry import fresh_registry
+
+    with fresh_registry(crew) as registry:
+        registry.fit(patients.visits(60))
+        yield registry
+
+
+def test_a_list_pages_without_skipping_while_rows_go(registry, rows):
+    registry.add_visits(rows)
+    first = registry.record_page("visits", limit=50)
+    registry.forget("visits", records=[record.key for record in first.items[:10]])
+    rest = registry.record_page("visits", limit=70, cursor=first.next_cursor)
+    assert rest.next_cursor is None
+    assert sorted(r.id for r in first.items + rest.items) == sorted(row.visit for row in rows)
+
+
+def test_a_write_sent_again_under_its_key_happens_once(registry, rows, tmp_path):
+    def send(key, path, **request):
+        return registry.http("POST", path, headers={"Idempotency-Key": key}, **request)
+
+    upload = {
+        "files": {"files": ("a.csv", patients.write(tmp_path / "a.csv", rows).read_bytes())},
+        "data": {"options": '{"target": "outcome", "subject_column": "patient"}'},
+    }
+    added = [send("add", "/datasets/visits/sources", **upload).json() for _ in range(2)]
+    assert added[0] == added[1] != send("other", "/datasets/visits/sources", **upload).json()
+
+    selection = {"dataset": "visits", "subjects": ["patient-17", "nobody"]}
+    first, second = (send("key", "/forget", json=selection) for _ in range(2))
+    assert (second.status_code, second.json()) == (202, first.json())
+    assert len(list(registry.erasures())) == 1
+    assert send("key", "/forget", json=selection | {"subjects": ["x"]}).status_code == 422
+
+
+def test_asking_for_a_gpu_that_is_not_there_says_so(registry, crew, rows):
+    if crew.has_cuda:
+        pytest.skip("there is one")
+    registry.add_visits(rows)
+    with pytest.raises(ApiError, match="no CUDA GPU"):
+        registry.train("risk", device="cuda")
