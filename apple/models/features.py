@@ -50,14 +50,16 @@ def encode(rows: pa.Table, recipe: Recipe, schema: Schema) -> Examples:
 
     inputs_ND = np.zeros((len(rows), width), np.float32)
     inputs_ND[:, len(numeric) : 2 * len(numeric)] = np.isnan(numbers_NK)
-    if recipe.buckets:
-        first_bucket_N = np.arange(len(rows)) * width + 2 * len(numeric)
-        cells = inputs_ND.ravel()
-        for column in columns:
-            for hash_N, present_N in _tokens(rows[fields.feature(column)], column, recipe):
-                bucket_N = ((hash_N >> np.uint64(1)) % np.uint64(recipe.buckets)).astype(np.int64)
-                sign_N = (hash_N & np.uint64(1)).astype(np.float32) * 2 - 1
-                cells[first_bucket_N + bucket_N] += sign_N * present_N
+    tokens = [
+        token
+        for column in (columns if recipe.buckets else ())
+        for token in _tokens(rows[fields.feature(column)], column, recipe)
+    ]
+    if tokens:
+        buckets_NT, signs_NT = (np.stack(parts).T for parts in zip(*tokens, strict=True))
+        first_bucket_N1 = np.arange(len(rows))[:, None] * width + 2 * len(numeric)
+        # Row by row, which keeps to the cache. The sums are small whole numbers, and so exact.
+        np.add.at(inputs_ND.ravel(), (buckets_NT + first_bucket_N1).ravel(), signs_NT.ravel())
     return Examples(inputs_ND, numbers_NK)
 
 
@@ -70,22 +72,31 @@ def targets(rows: pa.Table, schema: Schema) -> NDArray[Any]:
 
 def _tokens(
     values: pa.ChunkedArray, column: Column, recipe: Recipe
-) -> Iterator[tuple[NDArray[np.uint64], NDArray[np.bool_]]]:
-    """For each way of reading a column as a category: each row's hash, and whether it has one."""
+) -> Iterator[tuple[NDArray[np.int32], NDArray[np.float32]]]:
+    """For each way of reading a column as a category: each row's bucket, and its sign or 0."""
     present_N = np.asarray(values.is_valid())
+    for hash_N in _hashes(values, column, recipe):
+        bucket_N = (hash_N >> np.uint64(1)) % np.uint64(recipe.buckets)
+        sign_N = (hash_N & np.uint64(1)).astype(np.float32) * 2 - 1
+        yield bucket_N.astype(np.int32), sign_N * present_N
+
+
+def _hashes(
+    values: pa.ChunkedArray, column: Column, recipe: Recipe
+) -> Iterator[NDArray[np.uint64]]:
     if column.type == "category":
         # A vocabulary would put the categories' text into the model; a hash does not.
         distinct = values.fill_null("").combine_chunks().dictionary_encode()
         hashes = [_hash(column.key, text) for text in distinct.dictionary.to_pylist()]
-        yield np.array(hashes, np.uint64).take(np.asarray(distinct.indices)), present_N
+        yield np.array(hashes, np.uint64).take(np.asarray(distinct.indices))
     elif column.type == "date":
         for part in ("month", "day_of_week", "hour"):
             part_N = np.asarray(pc.call_function(part, [values]).fill_null(0)).astype(np.uint64)
-            yield _mix(part_N ^ _hash(column.key, part)), present_N
+            yield _mix(part_N ^ _hash(column.key, part))
     else:
         bits_N = (_floats(values) + 0.0).view(np.uint64)
         for kept in recipe.number_bits:
-            yield _mix(bits_N >> np.uint64(52 - kept) ^ _hash(column.key, str(kept))), present_N
+            yield _mix(bits_N >> np.uint64(52 - kept) ^ _hash(column.key, str(kept)))
 
 
 def _floats(values: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
 """Running the service: for others on a port, or inside a process that works on a folder."""
 
+import gc
 import ipaddress
 import signal
 import socket
@@ -48,6 +49,7 @@ def serve(
         context.store.sweep_abandoned()
         context.crew.warm()
         import_module("apple.models.dense")  # or the first prediction would wait for torch
+        gc.freeze()  # or each collection walks all that was imported
         ready(Endpoint(_url(listener), token, context.store.home))
         # uvicorn raises the signal again once it has stopped; the jobs are yet to be put back.
         signal.signal(signal.SIGTERM, signal.default_int_handler)

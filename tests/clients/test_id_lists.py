@@ -23,6 +23,7 @@ def ids_of(content, encoding="utf-8"):
         ' Subjects \r\n"007"\r\n\r\n NA \r\nZoë',
         "Asked on;Subject\n5.1.2024;007\n6.1.2024;NA\n7.1.2024;Zoë\n;\n",
         "Requests of March,\nsubject,by\n007,mail\nNA,mail\nZoë,phone\n",
+        "Requests of March\n\nsubject\n007\nNA\nZoë\n",
     ],
 )
 def test_ids_stay_text_however_the_list_was_saved(content, encoding):

@@ -30,11 +30,15 @@ def places_of(text, home, blobs_folder=None):
     contents = {str(path): path.read_bytes() for path in home.rglob("*") if path.is_file()}
     for name, blob in open_blobs(home, blobs_folder).items():
         # Rows are compressed, which would hide them from a search.
-        rows = pa.ipc.open_stream(blob).read_all().to_pydict() if _is_arrow(blob) else ""
+        rows = (
+            pa.ipc.open_stream(pa.input_stream(memoryview(blob), "zstd")).read_all().to_pydict()
+            if _is_arrow(blob)
+            else ""
+        )
         contents[f"blob {name}"] = blob + repr(rows).encode()
     forms = [text.encode(encoding) for encoding in ("utf-8", "utf-16-le")]
     return [name for name, content in contents.items() if any(form in content for form in forms)]
 
 
 def _is_arrow(blob):
-    return blob.startswith(b"\xff\xff\xff\xff")
+    return blob.startswith(b"\x28\xb5\x2f\xfd")  # zstd

@@ -127,7 +127,8 @@ def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> Row:
     best = max(rows, key=lambda row: len(row.keys & expected) + (row.filled > widest / 2) / 2)
     matches = len(best.keys & expected)
     # One name alone, below a row as full, is a value that happens to be spelt like a column.
-    is_value = matches == 1 and first_full.line < best.line and first_full.filled >= best.filled
+    below_a_full_row = first_full.line < best.line and first_full.filled >= best.filled
+    is_value = matches == 1 and below_a_full_row and widest > 1
     return best if matches and not is_value else first_full
 
 

@@ -40,9 +40,12 @@ def erase(lease: Lease) -> None:
 
 def _train(builds: dict[int, Build]) -> tuple[dict[int, Build], AppleError | None]:
     """One model that cannot be trained again must not keep the others from their successors."""
-    trained, failure = {}, None
+    trained: dict[int, Build] = {}
+    failure = None
     for revoked_id, build in builds.items():
         try:
+            if trained:  # an earlier one may have built stages that this one shares
+                build.find_stored()
             build.train()
             trained[revoked_id] = build
         except AppleError as error:

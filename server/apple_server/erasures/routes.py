@@ -39,7 +39,7 @@ def list_erasures(store: StoreDep, paging: Paging) -> Page[api.Erasure]:
 @router.get("/forget/{erasure_id}")
 async def get_erasure(erasure_id: Serial, store: StoreDep, wait: Wait = 0) -> api.Erasure:
     return await until(
-        store.db,
+        store,
         lambda session: describe_erasure(session, find_erasure(session, erasure_id)),
         lambda erasure: erasure.status != "running",
         wait,

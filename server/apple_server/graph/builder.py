@@ -38,12 +38,11 @@ class Build:
 
     def prepare(self) -> None:
         """Finds what is missing and stores its slices. After this it needs nothing tainted."""
-        self._match()
+        self.find_stored()
         pieces = [s.slice for shard in self._unfinished() for s in shard.chain if s.slice]
         self._slices = provide(self.lease, self.layout, pieces)
 
     def train(self) -> None:
-        self._match()  # an earlier build of the same job may have shared some stages
         shards = {shard.chain[0].shard: shard for shard in self._unfinished()}
         store = self.lease.store
         training = partial(train, store.blobs, self.lease.token, self.recipe, self.schema)
@@ -62,7 +61,7 @@ class Build:
     def stages(self) -> list[tables.Stage]:
         return [stage for shard in self.progress for stage in shard.stored]
 
-    def _match(self) -> None:
+    def find_stored(self) -> None:
         chains, job_id = plan(self.recipe, self.schema, self.layout), self.lease.job.id
         with self.lease.store.db.read() as session:
             self.progress = match(

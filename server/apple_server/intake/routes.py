@@ -18,6 +18,6 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 )
 async def add_records(dataset: Name, request: Request, store: StoreDep, crew: CrewDep) -> api.Added:
     """Adds the records of some files. The first upload creates the dataset and its schema."""
-    since = await look(store.db, last_erasure)
+    since = await look(store, last_erasure)
     async with receive_upload(request, store, api.AddOptions) as (files, options):
         return await run_in_threadpool(add, store, crew, dataset, files, options, since)

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlmodel import Session, insert, select
+from sqlmodel import Session, select
 
 from apple.api import datasets as api
 from apple.data.reading import File
@@ -20,6 +20,7 @@ from apple_server.erasures.selection import Match, Matches
 from apple_server.erasures.tombstones import Tombstones
 from apple_server.intake.sifting import Sieve, rows_of
 from apple_server.storage.blobs import new_writer
+from apple_server.storage.database import insert_many
 from apple_server.storage.members import members_of, pack
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Block, Dataset, Record, Source
@@ -176,17 +177,10 @@ class Addition:
         session.add(block)
         dataset_id, source_ids = dataset.id, {name: source.id for name, source in sources.items()}
         index = [
-            {
-                "dataset_id": dataset_id,
-                "number": number,
-                "source_id": source_ids[row.source],
-                "id": row.id,
-                "subject": row.subject,
-                "content": row.content,
-            }
+            (dataset_id, number, source_ids[row.source], row.id, row.subject, row.content)
             for number, row in zip(numbers, compress(rows_of(arrival), kept), strict=True)
         ]
-        session.connection().execute(insert(Record), index)
+        insert_many(session, Record, index)
 
 
 def add(

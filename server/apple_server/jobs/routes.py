@@ -22,7 +22,7 @@ def list_jobs(store: StoreDep, paging: Paging) -> Page[api.Job]:
 @router.get("/{job_id}")
 async def get_job(job_id: Serial, store: StoreDep, wait: Wait = 0) -> api.Job:
     return await until(
-        store.db,
+        store,
         lambda session: describe_job(session, find_job(session, job_id)),
         lambda job: job.finished,
         wait,

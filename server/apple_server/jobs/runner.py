@@ -112,6 +112,7 @@ class Runner:
                 self._kinds[lease.job.kind](lease)
             except Exception as error:
                 self._release(lease, error)
+            self._store.jobs_ended += 1
             self._store.purge()
             self._store.sweep(lease.token)
         except Exception:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Engine, create_engine, event, func, select
 from sqlalchemy.orm import Mapped
-from sqlmodel import Session
+from sqlmodel import Session, SQLModel, insert
 
 from apple_migrations import upgrade
 from apple_server.errors import StoreError
@@ -31,9 +31,8 @@ Item = TypeVar("Item")
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.commits = 0
-        """By this process. Whoever waits for a change can watch it in place of asking."""
         self.changed = threading.Event()
+        """Set by each commit of this process."""
         self._writing = threading.Lock()
         self._reader, self._writer = self._engine("BEGIN"), self._engine("BEGIN IMMEDIATE")
         try:
@@ -55,7 +54,6 @@ class Database:
             session.connection()
             yield session
             session.commit()
-            self.commits += 1
             self.changed.set()
 
     def scrub(self) -> None:
@@ -104,6 +102,12 @@ def among(column: Mapped[Any], numbers: Iterable[int]) -> ColumnElement[bool]:
     """`column IN numbers`, for more numbers than a statement may have parameters."""
     values = func.json_each(json.dumps(list(numbers))).table_valued("value")
     return column.in_(select(values.c.value))
+
+
+def insert_many(session: Session, table: type[SQLModel], rows: list[tuple[Any, ...]]) -> None:
+    """Rows of every column, in order. Past SQLAlchemy, whose conversions would triple the time."""
+    connection = session.connection()
+    connection.exec_driver_sql(str(insert(table).compile(connection)), rows)
 
 
 def batches(items: Sequence[Item], size: int = 8192) -> Iterator[Sequence[Item]]:

@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.home = home = settings.home
+        self.jobs_ended = 0
+        """In this process. Whoever waits for a job can watch this, and ask the database less."""
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.blobs = Blobs(home / "blobs")

@@ -1,4 +1,4 @@
-"""Tables of records in blobs, as Arrow files."""
+"""Tables of records in blobs, as Arrow streams under zstd."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,6 @@ from apple.data.rows import FILE, LINE, arrow_schema
 from apple.data.schema import Schema
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, within
-
-_WRITING = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,17 @@ class Rows:
 
 def seal_table(blobs: Blobs, table: pa.Table, writer: str) -> Sealed:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=_WRITING) as stream:
+    # As a whole: Arrow's own compression, buffer by buffer, is slow on many short columns.
+    with (
+        pa.CompressedOutputStream(sink, "zstd") as packed,
+        pa.ipc.new_stream(packed, table.schema) as stream,
+    ):
         stream.write_table(table.combine_chunks())
     return blobs.seal(sink.getvalue().to_pybytes(), writer)
 
 
 def read_table(blobs: Blobs, blob: Sealed) -> pa.Table:
-    return pa.ipc.open_stream(blobs.open(blob)).read_all()
+    return pa.ipc.open_stream(pa.input_stream(memoryview(blobs.open(blob)), "zstd")).read_all()
 
 
 def conform(table: pa.Table, schema: Schema) -> pa.Table:

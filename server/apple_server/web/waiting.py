@@ -9,31 +9,31 @@ from fastapi import Query
 from fastapi.concurrency import run_in_threadpool
 from sqlmodel import Session
 
-from apple_server.storage.database import Database
+from apple_server.storage.store import Store
 
-OWN_COMMITS_SECONDS = 0.005
+OWN_JOBS_SECONDS = 0.005
 OTHER_PROCESSES_SECONDS = 0.25
 
 Seen = TypeVar("Seen")
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for it to end.")]
 
 
-async def look(db: Database, read: Callable[[Session], Seen]) -> Seen:
+async def look(store: Store, read: Callable[[Session], Seen]) -> Seen:
     def in_session() -> Seen:
-        with db.read() as session:
+        with store.db.read() as session:
             return read(session)
 
     return await run_in_threadpool(in_session)
 
 
 async def until(
-    db: Database, read: Callable[[Session], Seen], ended: Callable[[Seen], bool], seconds: float
+    store: Store, read: Callable[[Session], Seen], ended: Callable[[Seen], bool], seconds: float
 ) -> Seen:
     deadline = time.monotonic() + seconds
     while True:
-        commits, seen = db.commits, await look(db, read)
+        jobs_ended, seen = store.jobs_ended, await look(store, read)
         if ended(seen) or time.monotonic() >= deadline:
             return seen
         look_again = min(deadline, time.monotonic() + OTHER_PROCESSES_SECONDS)
-        while db.commits == commits and time.monotonic() < look_again:
-            await asyncio.sleep(OWN_COMMITS_SECONDS)
+        while store.jobs_ended == jobs_ended and time.monotonic() < look_again:
+            await asyncio.sleep(OWN_JOBS_SECONDS)

@@ -1,5 +1,6 @@
 """A worker process: runs one task at a time, and sends back whatever the task yields."""
 
+import gc
 import os
 import sys
 import threading
@@ -17,6 +18,7 @@ def main(descriptor: str, *preload: str) -> None:
     connection = Connection(int(descriptor))
     for module in preload:
         import_module(module)
+    gc.freeze()  # or each collection walks all of torch
     try:
         while True:
             _serve_one(connection)
