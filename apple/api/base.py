@@ -1,6 +1,7 @@
 """What the bodies of every feature share."""
 
 import re
+from datetime import UTC, datetime
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -30,6 +31,16 @@ def _id(text: str) -> str:
 
 Id = Annotated[str, AfterValidator(_id)]
 """Of a source, a subject or a record, in the form in which the readers store it."""
+
+
+def _moment(moment: datetime) -> datetime:
+    if not 1970 < moment.year < 9000:
+        raise ValueError("write a date as 2026-03-31, or a time as 2026-03-31T12:00:00Z")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_moment)]
+"""A time, or a date for its first moment. With no zone it is in UTC."""
 
 
 class Body(BaseModel):

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import ConfigDict, Field
 
-from apple.api.base import Body, Id, Name
+from apple.api.base import Body, Id, Moment, Name
 from apple.api.erasures import Erasure
 from apple.data.options import ReadOptions, SchemaHints
 from apple.data.schema import Column, Schema
@@ -52,6 +52,10 @@ class AddOptions(ReadOptions, SchemaHints, _DeclaresSchema):
     """By default, each file's name."""
     label: Name | None = None
     """The security label. A new source is `internal` by default, and a known one keeps its own."""
+    expires_at: Moment | None = None
+    """When these sources are forgotten."""
+    evaluation: bool = False
+    """These records score every version of the dataset's models, and train none."""
     replace: bool = False
     """Correct the records whose ids are known and whose content differs."""
     dry_run: bool = False
@@ -61,6 +65,20 @@ class Source(Body):
     name: str
     label: str
     records: int
+    evaluation: bool = False
+    expires_at: datetime | None = None
+
+
+class SourceChange(Value):
+    source: Id
+    label: Name | None = None
+    expires_at: Moment | None = None
+    """Null takes the expiry away. Leave it out to keep it."""
+
+
+class ChangedSource(Source):
+    erasure: Erasure | None
+    """After a change of label, the request that takes its records out of the old shards."""
 
 
 class Added(Body):

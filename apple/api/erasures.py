@@ -1,36 +1,84 @@
 """Requests to take data out."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from apple.api.base import Body, Id
+from apple.api.base import Body, Id, Moment
 from apple.value import Value
 
 SelectorKind = Literal["source", "subject", "record"]
-Reason = Literal["forget", "retire", "replace"]
+Reason = Literal["forget", "retire", "replace", "expire", "relabel"]
 
 
-class Selection(Value):
+class Scope(Value):
     dataset: str | None = None
     all_datasets: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_of_the_two(self) -> Self:
+        if (self.dataset is None) != self.all_datasets:
+            raise ValueError("name a dataset or ask for all datasets, one of the two")
+        return self
+
+
+class Ids(Value):
     sources: tuple[Id, ...] = ()
     subjects: tuple[Id, ...] = ()
     records: tuple[Id, ...] = ()
     """Each an id, or `SOURCE/ID` where several sources use that id."""
-    dry_run: bool = False
 
     @model_validator(mode="after")
     def _names_something(self) -> Self:
-        if (self.dataset is None) != self.all_datasets:
-            raise ValueError("name a dataset or ask for all datasets, one of the two")
         if not (self.sources or self.subjects or self.records):
             raise ValueError("name at least one source, subject or record")
         return self
 
     def ids(self) -> dict[SelectorKind, tuple[str, ...]]:
         return {"source": self.sources, "subject": self.subjects, "record": self.records}
+
+
+class Terms(Value):
+    reference: Annotated[Id, Field(max_length=200)] | None = None
+    """The caller's own, such as a ticket's number. It is kept, so it must name nobody."""
+    received_at: Moment | None = None
+    """By default, now."""
+    deadline: Moment | None = None
+    """By default, a month after it was received."""
+
+
+class Request(Ids, Terms):
+    @model_validator(mode="after")
+    def _keeps_no_id(self) -> Self:
+        if self.reference in (*self.sources, *self.subjects, *self.records):
+            raise ValueError("the reference is kept for good, so it cannot be the forgotten id")
+        return self
+
+
+class Selection(Scope, Request):
+    dry_run: bool = False
+
+
+class RequestList(Scope):
+    requests: Annotated[tuple[Request, ...], Field(min_length=1)]
+
+
+class Lift(Scope, Ids):
+    pass
+
+
+class Lifted(Body):
+    lifted: int
+    standing: int
+    """Tombstones for these ids that were set for all datasets, and must be lifted for all."""
+
+
+class ErasureSearch(Body):
+    open: bool = False
+    """Only those that have not ended."""
+    overdue: bool = False
+    reference: str | None = None
 
 
 class Unmatched(Body):
@@ -71,10 +119,18 @@ class Erasure(Body):
     notes: list[str]
     jobs: list[int]
     error: str | None = None
+    alerts: list[str] = Field(default_factory=list)
+    """Successors that score worse than their model's margin allows."""
+    requested_by: str | None = None
+    reference: str | None = None
+    received_at: datetime | None = None
+    deadline: datetime | None = None
+    overdue: bool = False
+    """It had not ended by its deadline."""
     accepted_at: datetime | None = None
     finished_at: datetime | None = None
 
-    def with_ids(self, selection: Selection) -> Self:
+    def with_ids(self, selection: Ids) -> Self:
         """Names the unmatched ids again, from the caller's own copy of the request."""
         ids = selection.ids()
         named = [

@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Literal
 
 from apple.api.base import Body
+from apple.api.predictions import Scores
 
-JobKind = Literal["train", "erase", "succeed", "verify"]
+JobKind = Literal["train", "erase", "succeed", "verify", "score", "export"]
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 
 
@@ -21,6 +22,8 @@ class Built(Body):
     stages_total: int
     device: Literal["cpu", "cuda"]
     backends: list[str]
+    scores: Scores | None
+    """On the dataset's evaluation set, if it has one."""
     seconds: float
     notes: list[str]
 

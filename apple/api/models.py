@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from apple.api.base import Body, Device, Name
+from apple.api.predictions import Scores
 from apple.recipe import Recipe, RecipeChoices
 from apple.value import Value
 
@@ -60,11 +61,16 @@ class Version(Body):
     dataset: str
     recipe: Recipe
     device: Literal["cpu", "cuda"]
+    labels: list[str]
+    """Those of its shards that the caller is cleared for. Counts and digest are of these alone."""
     records: int
     stages_total: int
     digest: str | None
     """Of all its tensors: equal digests mean equal bits. Null once it is revoked."""
     aliases: list[str]
+    scores: Scores | None
+    """On the evaluation set, for a caller who is cleared for the whole dataset."""
+    alert: str | None
     predecessor: int | None
     successor: int | None
     created_at: datetime

@@ -31,6 +31,8 @@ class Prediction(Body):
 class Answer(Body):
     model: str
     version: int
+    labels: list[str]
+    """Those whose shards answered."""
     degraded: bool
     """The version is revoked and its successor is not there yet: only clean stages answered."""
     notes: list[str]

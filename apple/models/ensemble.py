@@ -19,9 +19,9 @@ FILE_FORMAT = 1
 ROWS_AT_ONCE = 8192
 
 
-def version_digest(heads: Sequence[str]) -> str:
-    """From the digests of the shards' last stages, in the ensemble's order."""
-    return hashlib.sha256("".join(heads).encode()).hexdigest()
+def joint_digest(digests: Sequence[str]) -> str:
+    """Of a label from those of its shards, and of a version from those of its labels."""
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

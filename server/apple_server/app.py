@@ -3,26 +3,45 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.responses import RedirectResponse
 from pydantic.json_schema import models_json_schema
 
 from apple.api.base import Problem
+from apple_server.backups.routes import router as backups
+from apple_server.catalog.routes import router as catalog
 from apple_server.datasets.routes import router as datasets
 from apple_server.erasures.routes import router as erasures
+from apple_server.events.routes import router as events
+from apple_server.exports.routes import router as exports
 from apple_server.intake.routes import router as intake
 from apple_server.jobs.routes import router as jobs
 from apple_server.lineage.routes import router as lineage
 from apple_server.models.routes import router as models
 from apple_server.predictions.routes import router as predictions
+from apple_server.receipts.routes import router as receipts
 from apple_server.tokens.routes import router as tokens
 from apple_server.web import problems
-from apple_server.web.access import Anyone
+from apple_server.web.access import authenticate
 from apple_server.web.dependencies import Context
 from apple_server.web.idempotency import Idempotency
 from apple_server.web.uploads import DESCRIBED
 
-FEATURES = datasets, intake, models, predictions, erasures, jobs, lineage, tokens
+FEATURES = (
+    datasets,
+    intake,
+    models,
+    predictions,
+    exports,
+    catalog,
+    erasures,
+    receipts,
+    lineage,
+    jobs,
+    events,
+    backups,
+    tokens,
+)
 
 public = APIRouter()
 
@@ -63,6 +82,9 @@ def create_app(context: Context) -> FastAPI:
     refusal = {"model": Problem, "description": "A problem document"}
     for feature in FEATURES:
         app.include_router(
-            feature, prefix="/v1", dependencies=[Anyone], responses={"default": refusal}
+            feature,
+            prefix="/v1",
+            dependencies=[Depends(authenticate)],
+            responses={"default": refusal},
         )
     return app

@@ -16,18 +16,15 @@ import uvicorn
 
 from apple.errors import AppleError
 from apple_server.app import create_app
-from apple_server.erasures.job import erase
+from apple_server.erasures.sources import expire_sources
+from apple_server.jobs.chores import Chores
 from apple_server.jobs.runner import Runner
-from apple_server.models.succession import succeed
-from apple_server.models.training import train
-from apple_server.models.verification import verify
 from apple_server.settings import load_settings
 from apple_server.storage.store import Store
 from apple_server.tokens.service import issue_first, new_secret
 from apple_server.web.dependencies import Context
+from apple_server.work import CHORES, JOBS
 from apple_server.workers.crew import Crew
-
-JOBS = {"train": train, "erase": erase, "succeed": succeed, "verify": verify}
 
 
 @dataclass(frozen=True)
@@ -84,9 +81,13 @@ def _open(
         store = Store(settings)
         stack.callback(store.db.close)
         crew = crew or stack.enter_context(closing(Crew(settings.workers)))
+        expire_sources(store)  # before anything is served
         runner = Runner(store, crew, JOBS, settings.lease_seconds)
         runner.start()
         stack.callback(runner.stop)
+        chores = Chores(store, CHORES)
+        chores.start()
+        stack.callback(chores.stop)
         yield Context(settings, store, crew, token), runner
 
 

@@ -8,11 +8,16 @@ import typer
 
 from apple.api.base import Body
 from apple_clients.cli import (
+    backups,
+    catalog,
     datasets,
     demo,
     erasures,
+    events,
+    exports,
     jobs,
     predictions,
+    receipts,
     service,
     tokens,
     training,
@@ -54,6 +59,23 @@ token.command("create", cls=JsonCommand)(tokens.create)
 token.command("list", cls=JsonCommand)(tokens.list_)
 token.command("revoke", cls=JsonCommand)(tokens.revoke)
 app.add_typer(token, name="token", rich_help_panel="Operation")
+
+for module, panel in (
+    (receipts, "Proof"),
+    (catalog, "Models"),
+    (exports, "Models"),
+    (events, "Operation"),
+    (backups, "Operation"),
+):
+    groups: dict[str, typer.Typer] = {}
+    for words, command in module.COMMANDS.items():
+        first, _, second = words.partition(" ")
+        if second and first not in groups:
+            groups[first] = typer.Typer(cls=JsonGroup)
+            app.add_typer(groups[first], name=first, rich_help_panel=panel)
+        (groups[first] if second else app).command(
+            second or first, cls=JsonCommand, rich_help_panel=panel
+        )(command)
 
 
 class Release(Body):

@@ -14,10 +14,12 @@ from apple_server.storage.members import Members, members_of, overlap, unpack
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Block, Record, Source
 from apple_server.tasks.arrow import Rows, conform
+from apple_server.tokens.caller import Caller
 
 
-def all_records(session: Session, dataset_id: int) -> Members:
-    return members_of(session.exec(select(Record.number).where(Record.dataset_id == dataset_id)))
+def training_records(session: Session, dataset_id: int) -> Members:
+    sources = select(Source.id).where(Source.dataset_id == dataset_id, ~col(Source.evaluation))
+    return members_of(session.exec(select(Record.number).where(col(Record.source_id).in_(sources))))
 
 
 def remaining(session: Session, dataset_id: int, members: Members) -> Members:
@@ -46,11 +48,12 @@ def rows_holding(store: Store, session: Session, dataset_id: int, members: Membe
     ]
 
 
-def search(store: Store, dataset_id: int, wanted: api.RecordSearch) -> Any:
+def search(store: Store, caller: Caller, dataset_id: int, wanted: api.RecordSearch) -> Any:
     """A query for the numbers of the matching records."""
-    query = select(Record.number).where(Record.dataset_id == dataset_id)
+    query = select(Record.number).join(Source).where(Record.dataset_id == dataset_id)
+    query = query.where(caller.cleared(col(Source.label)))
     if wanted.source is not None:
-        query = query.join(Source).where(Source.name == wanted.source)
+        query = query.where(Source.name == wanted.source)
     if wanted.subject is not None:
         query = query.where(Record.subject == store.pseudonyms.of("subject", wanted.subject))
     if wanted.record is not None:

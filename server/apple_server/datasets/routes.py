@@ -1,3 +1,5 @@
+from functools import partial
+
 from fastapi import APIRouter
 from sqlmodel import Session, col, select
 
@@ -6,29 +8,32 @@ from apple.api.base import Page
 from apple_server.datasets import records, service
 from apple_server.datasets.service import describe_dataset, describe_source, find_dataset
 from apple_server.storage.tables import Dataset, Record, Source
-from apple_server.web.access import Trainer, TrainerOrEraser
+from apple_server.web.access import Anyone, Trainer, TrainerOrEraser
 from apple_server.web.dependencies import Serial, StoreDep
 from apple_server.web.paging import Paging
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 
-@router.post("", status_code=201, dependencies=[Trainer])
-def create_dataset(body: api.NewDataset, store: StoreDep) -> api.Dataset:
+@router.post("", status_code=201)
+def create_dataset(body: api.NewDataset, store: StoreDep, caller: Trainer) -> api.Dataset:
     with store.db.write() as session:
-        return describe_dataset(session, service.create_dataset(session, body.name, body.schema_))
+        made = service.create_dataset(session, caller, body.name, body.schema_)
+        return describe_dataset(caller, session, made)
 
 
 @router.get("")
-def list_datasets(store: StoreDep, paging: Paging) -> Page[api.Dataset]:
+def list_datasets(store: StoreDep, paging: Paging, caller: Anyone) -> Page[api.Dataset]:
     with store.db.read() as session:
-        return paging.page(session, select(Dataset), col(Dataset.id), describe_dataset)
+        return paging.page(
+            session, select(Dataset), col(Dataset.id), partial(describe_dataset, caller)
+        )
 
 
 @router.get("/{dataset}")
-def get_dataset(dataset: str, store: StoreDep) -> api.Dataset:
+def get_dataset(dataset: str, store: StoreDep, caller: Anyone) -> api.Dataset:
     with store.db.read() as session:
-        return describe_dataset(session, find_dataset(session, dataset))
+        return describe_dataset(caller, session, find_dataset(session, dataset))
 
 
 @router.get("/{dataset}/schema")
@@ -37,33 +42,38 @@ def get_schema(dataset: str, store: StoreDep, version: Serial | None = None) -> 
         return service.describe_schema(session, find_dataset(session, dataset), version)
 
 
-@router.patch("/{dataset}/schema", dependencies=[Trainer])
-def extend_schema(dataset: str, body: api.SchemaChange, store: StoreDep) -> api.SchemaVersion:
+@router.patch("/{dataset}/schema")
+def extend_schema(
+    dataset: str, body: api.SchemaChange, store: StoreDep, caller: Trainer
+) -> api.SchemaVersion:
     with store.db.write() as session:
         found = find_dataset(session, dataset)
-        service.extend_schema(session, found, body)
+        service.extend_schema(session, caller, found, body)
         return service.describe_schema(session, found, None)
 
 
 @router.get("/{dataset}/sources")
-def list_sources(dataset: str, store: StoreDep, paging: Paging) -> Page[api.Source]:
+def list_sources(dataset: str, store: StoreDep, paging: Paging, caller: Anyone) -> Page[api.Source]:
     with store.db.read() as session:
         sources = select(Source).where(Source.dataset_id == find_dataset(session, dataset).id)
+        sources = sources.where(caller.cleared(col(Source.label)))
         return paging.page(session, sources, col(Source.id), describe_source)
 
 
-@router.get("/{dataset}/records", dependencies=[TrainerOrEraser])
-def list_records(dataset: str, store: StoreDep, paging: Paging) -> Page[api.Record]:
-    return search_records(dataset, api.RecordSearch(), store, paging)
+@router.get("/{dataset}/records")
+def list_records(
+    dataset: str, store: StoreDep, paging: Paging, caller: TrainerOrEraser
+) -> Page[api.Record]:
+    return search_records(dataset, api.RecordSearch(), store, paging, caller)
 
 
-@router.post("/{dataset}/records/search", dependencies=[TrainerOrEraser])
+@router.post("/{dataset}/records/search")
 def search_records(
-    dataset: str, body: api.RecordSearch, store: StoreDep, paging: Paging
+    dataset: str, body: api.RecordSearch, store: StoreDep, paging: Paging, caller: TrainerOrEraser
 ) -> Page[api.Record]:
     def read(session: Session) -> Page[api.Record]:
         found = find_dataset(session, dataset)
-        query = records.search(store, found.id, body)
+        query = records.search(store, caller, found.id, body)
         numbers, cursor = paging.rows(session, query, col(Record.number))
         if not numbers:
             return Page(items=[])

@@ -1,11 +1,13 @@
 """Datasets and the versions of their schemas."""
 
-from sqlmodel import Session, func, select
+from sqlmodel import Session, col, func, select
 
 from apple.api import datasets as api
 from apple.data.schema import Schema
+from apple_server.audit.log import record
 from apple_server.errors import ConflictError, NotFoundError
 from apple_server.storage.tables import Dataset, SchemaVersion, Source
+from apple_server.tokens.caller import Caller
 
 
 def dataset_named(session: Session, name: str) -> Dataset | None:
@@ -18,21 +20,23 @@ def find_dataset(session: Session, name: str) -> Dataset:
     raise NotFoundError(f'There is no dataset "{name}". `apple datasets` lists them.')
 
 
-def create_dataset(session: Session, name: str, schema: Schema | None) -> Dataset:
+def create_dataset(session: Session, caller: Caller, name: str, schema: Schema | None) -> Dataset:
     if dataset_named(session, name):
         raise ConflictError(f'Dataset "{name}" exists already. Add to it, or choose another name.')
     dataset = Dataset(name=name)
     session.add(dataset)
     session.flush()
+    record(session, caller.name, "dataset.created", dataset=name)
     if schema:
-        add_schema(session, dataset, schema)
+        add_schema(session, caller, dataset, schema)
     return dataset
 
 
-def add_schema(session: Session, dataset: Dataset, schema: Schema) -> None:
+def add_schema(session: Session, caller: Caller, dataset: Dataset, schema: Schema) -> None:
     dataset.schema_version = (dataset.schema_version or 0) + 1
     body = schema.model_dump(mode="json")
     session.add(SchemaVersion(dataset_id=dataset.id, version=dataset.schema_version, body=body))
+    record(session, caller.name, "schema.set", dataset=dataset.name, version=dataset.schema_version)
 
 
 def latest_schema_version(dataset: Dataset) -> int:
@@ -50,10 +54,12 @@ def schema_of(session: Session, dataset: Dataset, version: int | None = None) ->
     )
 
 
-def extend_schema(session: Session, dataset: Dataset, change: api.SchemaChange) -> None:
+def extend_schema(
+    session: Session, caller: Caller, dataset: Dataset, change: api.SchemaChange
+) -> None:
     if change.add_classes or change.add_columns:
         schema = schema_of(session, dataset).extended(change.add_classes, change.add_columns)
-        add_schema(session, dataset, schema)
+        add_schema(session, caller, dataset, schema)
 
 
 def describe_schema(session: Session, dataset: Dataset, version: int | None) -> api.SchemaVersion:
@@ -64,9 +70,11 @@ def describe_schema(session: Session, dataset: Dataset, version: int | None) -> 
     )
 
 
-def describe_dataset(session: Session, dataset: Dataset) -> api.Dataset:
+def describe_dataset(caller: Caller, session: Session, dataset: Dataset) -> api.Dataset:
     totals = select(func.count(), func.coalesce(func.sum(Source.records), 0))
-    sources, records = session.exec(totals.where(Source.dataset_id == dataset.id)).one()
+    sources, records = session.exec(
+        totals.where(Source.dataset_id == dataset.id, caller.cleared(col(Source.label)))
+    ).one()
     return api.Dataset(
         name=dataset.name,
         schema_=schema_of(session, dataset) if dataset.schema_version else None,
@@ -77,5 +85,14 @@ def describe_dataset(session: Session, dataset: Dataset) -> api.Dataset:
     )
 
 
+def find_source(session: Session, dataset: Dataset, name: str) -> Source:
+    query = select(Source).where(Source.dataset_id == dataset.id, Source.name == name)
+    if source := session.exec(query).first():
+        return source
+    raise NotFoundError(
+        f'"{dataset.name}" has no source "{name}". `apple sources {dataset.name}` lists them.'
+    )
+
+
 def describe_source(_: Session, source: Source) -> api.Source:
-    return api.Source(name=source.name, label=source.label, records=source.records)
+    return api.Source.model_validate(source.model_dump(include=set(api.Source.model_fields)))

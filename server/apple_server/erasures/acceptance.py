@@ -1,56 +1,117 @@
-"""Accepting a request: one transaction, after which no response uses the data."""
+"""Accepting requests: one transaction, after which no response uses the data."""
 
-from sqlmodel import Session, col, delete, func, select
+import calendar
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
 
-from apple.api.erasures import Reason, Selection
+from sqlmodel import Session, col, delete, func, insert, select
+
+from apple.api.erasures import Reason, Terms
+from apple_server.audit.log import record
 from apple_server.datasets.records import blocks_holding
-from apple_server.datasets.service import find_dataset
-from apple_server.erasures import tombstones
-from apple_server.erasures.selection import Match, Matches, resolve
+from apple_server.erasures.selection import Match, Matches
 from apple_server.graph.taint import downstream, taint
-from apple_server.models.versions import aliases_of, open_erasure
+from apple_server.models.revocation import revoke
+from apple_server.models.versions import open_erasure
 from apple_server.storage.database import among
-from apple_server.storage.pseudonyms import Pseudonyms
+from apple_server.storage.members import Members, pack, union
 from apple_server.storage.tables import (
+    Dataset,
     Erasure,
     ErasureJob,
     Job,
     Record,
     Revocation,
+    Selector,
     Source,
     now,
 )
 
+LEAVES_TOMBSTONES = ("forget", "expire")
+
 
 def accept(
-    session: Session, pseudonyms: Pseudonyms, selection: Selection, reason: Reason
+    session: Session,
+    actor: str,
+    reason: Reason,
+    scope: Dataset | None,
+    requests: Sequence[tuple[Terms, Matches]],
+) -> list[Erasure]:
+    """`scope` is the dataset that they were made for, or None for all."""
+    erasures = []
+    shares: dict[int, list[tuple[Erasure, Match]]] = defaultdict(list)
+    for terms, matches in requests:
+        erasures.append(erasure := _file(session, actor, reason, scope, terms, matches))
+        for match in matches.found:
+            shares[match.dataset.id].append((erasure, match))
+    for own in shares.values():
+        _take_out(session, actor, reason, own[0][1].dataset, own)
+    return erasures
+
+
+def _file(
+    session: Session,
+    actor: str,
+    reason: Reason,
+    scope: Dataset | None,
+    terms: Terms,
+    matches: Matches,
 ) -> Erasure:
-    erasure = erase(session, resolve(session, pseudonyms, selection), reason)
-    if reason == "forget":
-        scope = None if selection.dataset is None else find_dataset(session, selection.dataset).id
-        tombstones.erect(session, pseudonyms, erasure, scope, selection)
-    return erasure
-
-
-def erase(session: Session, matches: Matches, reason: Reason) -> Erasure:
-    unmatched = [miss.model_dump(exclude={"id"}) for miss in matches.unmatched]
-    erasure = Erasure(reason=reason, unmatched=unmatched)
+    accepted = now()
+    received = terms.received_at or accepted
+    erasure = Erasure(
+        reason=reason,
+        requested_by=actor,
+        reference=terms.reference,
+        received_at=received,
+        deadline=terms.deadline or _a_month_after(received),
+        accepted_at=accepted,
+        records=sum(len(match.records) for match in matches.found),
+        unmatched=[miss.model_dump(exclude={"id"}) for miss in matches.unmatched],
+    )
     session.add(erasure)
     session.flush()
-    for match in matches.found:
-        _remove_records(session, match)
-        _revoke(session, erasure, match)
-        erasure.records += len(match.records)
-        match.dataset.erasures += 1  # ends the lease of whichever job is at work on it
-        session.add(ErasureJob(erasure_id=erasure.id, job_id=_job_for(session, match).id))
+    shared = {
+        "erasure_id": erasure.id,
+        "dataset_id": scope and scope.id,
+        "tombstone": reason in LEAVES_TOMBSTONES,
+    }
+    selectors = [shared | mark._asdict() | {"matched": hit} for mark, hit in matches.marks.items()]
+    session.connection().execute(insert(Selector), selectors)
+    details = {"reason": reason, "dataset": scope and scope.name, "records": erasure.records}
+    record(session, actor, "erasure.accepted", erasure=erasure.id, **details)
     return erasure
 
 
-def _remove_records(session: Session, match: Match) -> None:
-    theirs = (
-        col(Record.dataset_id) == match.dataset.id,
-        among(col(Record.number), match.records.tolist()),
-    )
+def _take_out(
+    session: Session,
+    actor: str,
+    reason: Reason,
+    dataset: Dataset,
+    shares: Sequence[tuple[Erasure, Match]],
+) -> None:
+    records = union(match.records for _, match in shares)
+    if reason != "relabel":  # those stay in the dataset, and only leave the shards of the old label
+        _remove_records(session, dataset, records)
+    found = downstream(session, dataset.id, records)
+    aliases = {version.id: revoke(session, actor, version) for version in found.versions}
+    taint(session, found)
+    dataset.erasures += 1  # ends the lease of whichever job is at work on it
+
+    job = _job_for(session, dataset)
+    for erasure, match in shares:
+        own = found.of(match.records)
+        erasure.stages_destroyed += own.standing
+        session.add(ErasureJob(erasure_id=erasure.id, job_id=job.id, members=pack(match.records)))
+        session.add_all(
+            Revocation(erasure_id=erasure.id, version_id=version.id, aliases=aliases[version.id])
+            for version in own.versions
+        )
+
+
+def _remove_records(session: Session, dataset: Dataset, records: Members) -> None:
+    theirs = col(Record.dataset_id) == dataset.id, among(col(Record.number), records.tolist())
     by_source = select(Source, func.count()).join(Record).where(*theirs).group_by(col(Source.id))
     losses = session.exec(by_source).all()
     session.exec(delete(Record).where(*theirs).execution_options(synchronize_session=False))
@@ -58,26 +119,23 @@ def _remove_records(session: Session, match: Match) -> None:
         source.records -= lost
         if not source.records:
             session.delete(source)
-            match.dataset.vacuum_due = True  # a name is the one thing stored as it came
-    for block in blocks_holding(session, match.dataset.id, match.records):
+            dataset.vacuum_due = True  # a name is the one thing stored as it came
+    for block in blocks_holding(session, dataset.id, records):
         block.tainted = True
 
 
-def _revoke(session: Session, erasure: Erasure, match: Match) -> None:
-    found = downstream(session, match.dataset.id, match.records)
-    taint(session, found)
-    erasure.stages_destroyed += len(found.stages)
-    for version in found.versions:
-        version.revoked_at, version.digest = version.revoked_at or now(), None
-        aliases = [alias.name for alias in aliases_of(session, version)]
-        session.add(Revocation(erasure_id=erasure.id, version_id=version.id, aliases=aliases))
-
-
-def _job_for(session: Session, match: Match) -> Job:
+def _job_for(session: Session, dataset: Dataset) -> Job:
     """Requests that wait together are served by one retraining."""
-    job = open_erasure(session, match.dataset.id) or Job(kind="erase", dataset_id=match.dataset.id)
+    job = open_erasure(session, dataset.id) or Job(kind="erase", dataset_id=dataset.id)
     if job.status == "failed":
         job.status, job.finished_at = "queued", None
     session.add(job)
     session.flush()
     return job
+
+
+def _a_month_after(moment: datetime) -> datetime:
+    """The same day of the next month, or its last day where it has no such day."""
+    year, month = divmod(moment.year * 12 + moment.month, 12)
+    last_day = calendar.monthrange(year, month + 1)[1]
+    return moment.replace(year=year, month=month + 1, day=min(moment.day, last_day))

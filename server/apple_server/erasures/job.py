@@ -5,15 +5,19 @@ It is told nothing: it destroys what is tainted, and succeeds each revoked versi
 
 from concurrent.futures import ThreadPoolExecutor
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, select, update
 
 from apple.errors import AppleError
+from apple_server.audit.log import record
 from apple_server.erasures.destruction import destroy
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.slices import evict_unused
 from apple_server.jobs.lease import Lease
 from apple_server.models.succession import publish_successor, successor_build
-from apple_server.storage.tables import Alias, Model, Version
+from apple_server.models.training import train_and_measure
+from apple_server.scoring.measuring import Measured
+from apple_server.scoring.stored import queue_scoring
+from apple_server.storage.tables import SYSTEM, Alias, ErasureJob, Job, Model, Version
 
 
 def erase(lease: Lease) -> None:
@@ -30,27 +34,40 @@ def erase(lease: Lease) -> None:
         trained, failure = _train(builds)
         destruction.result()
 
-    with lease.commit() if failure else lease.finish() as (session, _):
-        for revoked_id, build in trained.items():
-            publish_successor(session, revoked_id, build)
+    with lease.commit() if failure else lease.finish() as (session, job):
+        for revoked_id, measured in trained.items():
+            publish_successor(session, job, revoked_id, builds[revoked_id], measured)
         evict_unused(lease, session)
+        queue_scoring(session, job.dataset_id)
+        compared = _drop_baselines(session, job)
+        if not failure:
+            own = session.exec(select(ErasureJob.erasure_id).where(ErasureJob.job_id == job.id))
+            record(session, SYSTEM, "erasure.done", job=job.id, erasures=own.all())
+    if compared:
+        lease.store.db.scrub()
     if failure:
         raise failure
 
 
-def _train(builds: dict[int, Build]) -> tuple[dict[int, Build], AppleError | None]:
+def _train(builds: dict[int, Build]) -> tuple[dict[int, Measured | None], AppleError | None]:
     """One model that cannot be trained again must not keep the others from their successors."""
-    trained: dict[int, Build] = {}
+    trained: dict[int, Measured | None] = {}
     failure = None
     for revoked_id, build in builds.items():
         try:
             if trained:  # an earlier one may have built stages that this one shares
                 build.find_stored()
-            build.train()
-            trained[revoked_id] = build
+            trained[revoked_id] = train_and_measure(build)
         except AppleError as error:
             failure = error
     return trained, failure
+
+
+def _drop_baselines(session: Session, job: Job) -> bool:
+    """The last thing that came from the forgotten data: the figure that a successor is held to."""
+    models = select(Model.id).where(Model.dataset_id == job.dataset_id)
+    held = col(Version.model_id).in_(models), col(Version.baseline).is_not(None)
+    return bool(session.exec(update(Version).where(*held).values(baseline=None)).rowcount)
 
 
 def _awaiting_successors(session: Session, dataset_id: int) -> list[Version]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from apple.api import erasures as api
 from apple.graph.plan import plan
@@ -20,13 +22,35 @@ from apple_server.storage.tables import (
     Model,
     Revocation,
     Version,
+    now,
 )
+from apple_server.tokens.caller import Caller
 
 
-def find_erasure(session: Session, erasure_id: int) -> Erasure:
-    if erasure := session.get(Erasure, erasure_id):
-        return erasure
-    raise NotFoundError(f"There is no erasure {erasure_id}. `apple erasures` lists them.")
+def find_erasure(session: Session, caller: Caller, erasure_id: int) -> Erasure:
+    if not (erasure := session.get(Erasure, erasure_id)):
+        raise NotFoundError(f"There is no erasure {erasure_id}. `apple erasures` lists them.")
+    reached = select(Dataset).join(Job).join(ErasureJob).where(ErasureJob.erasure_id == erasure.id)
+    for dataset in session.exec(reached):
+        caller.require_whole(dataset)
+    return erasure
+
+
+def listing(session: Session, caller: Caller, search: api.ErasureSearch) -> SelectOfScalar[Erasure]:
+    def has_job(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+        own = select(Job.id).join(ErasureJob).where(ErasureJob.erasure_id == Erasure.id)
+        return own.where(*conditions).exists()
+
+    query = select(Erasure).where(~has_job(col(Job.dataset_id).in_(caller.partly_hidden(session))))
+    unfinished, deadline = has_job(col(Job.status) != "done"), col(Erasure.deadline)
+    if search.open:
+        query = query.where(unfinished)
+    if search.overdue:
+        late = has_job(col(Job.finished_at) > deadline) | (col(Erasure.accepted_at) > deadline)
+        query = query.where(late | (unfinished & (deadline < now())))
+    if search.reference is not None:
+        query = query.where(Erasure.reference == search.reference)
+    return query
 
 
 def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
@@ -51,11 +75,13 @@ def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
             "dry_run": False,
             "datasets": sorted(session.get_one(Dataset, job.dataset_id).name for job in jobs),
             "stages_trained": sum(job.stages_done for job in jobs),
-            "stages_total": sum(heir.stages for heir in heirs),
+            "stages_total": sum(heir.total("stages") for heir in heirs),
             "revoked": [_revocation(session, version, aliases) for version, aliases in revoked],
             "notes": [note for job in jobs for note in job.notes],
             "jobs": [job.id for job in jobs],
             "error": next((job.error for job in jobs if job.status == "failed"), None),
+            "alerts": [heir.alert for heir in heirs if heir.alert],
+            "overdue": (max(ends) if done else now()) > erasure.deadline,
             "finished_at": max(ends) if done else None,
         }
     )
@@ -103,7 +129,7 @@ def _foresee(session: Session, match: Match, found: Downstream, report: api.Eras
                 f"Every shard of {name} holds some of these records, since it is placed by "
                 f"{recipe.place_by}. All {len(chains)} shards are trained again."
             )
-    report.stages_destroyed += len(found.stages)
+    report.stages_destroyed += found.standing
     report.stages_trained += len(missing)
 
 

@@ -73,7 +73,7 @@ def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Lay
         kept = members[~within(members, without)]
         if stored.state == State.CLEAN and stored.key and len(kept) == len(members):
             layout[Slice(shard, position, stored.key, len(kept))] = Holding(kept, stored)
-        elif records := _contents(session, stored.dataset_id, kept):
+        elif records := _contents(session, stored.dataset_id, shard.label, kept):
             piece = Slice(shard, position, slice_key(records.values()), len(records))
             layout[piece] = Holding(np.array(sorted(records), np.uint32), stored)
     return layout
@@ -87,8 +87,15 @@ def slices_of(session: Session, version_id: int) -> Iterator[tuple[Shard, int, t
         yield Shard(label, index), position, stored
 
 
-def _contents(session: Session, dataset_id: int, members: Members) -> dict[int, bytes]:
-    query = select(Record.number, Record.content).where(
-        Record.dataset_id == dataset_id, among(col(Record.number), members.tolist())
+def _contents(session: Session, dataset_id: int, label: str, members: Members) -> dict[int, bytes]:
+    """Of those that remain, and whose source has not taken another label."""
+    query = (
+        select(Record.number, Record.content)
+        .join(Source)
+        .where(
+            Source.label == label,
+            Record.dataset_id == dataset_id,
+            among(col(Record.number), members.tolist()),
+        )
     )
     return dict(session.exec(query).all())

@@ -1,6 +1,8 @@
 """The walk downstream from records. It knows slices and edges, and no kind of model."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from sqlmodel import Session, col, or_, select, update
 
@@ -19,56 +21,99 @@ from apple_server.storage.tables import (
 
 
 @dataclass(frozen=True)
+class Root:
+    """A slice, and all that depends on it."""
+
+    members: Members
+    stages: dict[int, str]
+    """Each with its state."""
+    versions: dict[int, Version]
+
+
+@dataclass(frozen=True)
 class Downstream:
-    """All that depends on some records, and is still in use."""
+    roots: dict[int, Root]
 
-    slices: list[int]
-    stages: list[int]
-    versions: list[Version]
-    """The ready ones, and revoked ones that an alias holds until they have a successor."""
+    @property
+    def stages(self) -> dict[int, str]:
+        return {
+            stage: state for root in self.roots.values() for stage, state in root.stages.items()
+        }
+
+    @property
+    def standing(self) -> int:
+        """How many of the stages are yet to be destroyed."""
+        return sum(state != State.DESTROYED for state in self.stages.values())
+
+    @property
+    def versions(self) -> list[Version]:
+        found = {key: one for root in self.roots.values() for key, one in root.versions.items()}
+        return [found[key] for key in sorted(found)]
+
+    def of(self, records: Members) -> "Downstream":
+        """The part that depends on some of its records."""
+        return Downstream(
+            {k: root for k, root in self.roots.items() if overlap(root.members, records)}
+        )
 
 
-def downstream(session: Session, dataset_id: int, records: Members) -> Downstream:
+def downstream(
+    session: Session, dataset_id: int, records: Members, ever: bool = False
+) -> Downstream:
+    """What is still in use: ready versions, and revoked ones that an alias holds for now.
+
+    With `ever`, also all that was destroyed or revoked before. Its downloads are still out there.
+    """
     aliased = select(Alias.version_id)
-    awaiting = select(Version.id).where(
-        col(Version.id).in_(aliased), col(Version.revoked_at).is_not(None)
-    )
-    theirs = (
-        select(Stage.slice_id).join(VersionStage).where(col(VersionStage.version_id).in_(awaiting))
-    )
-    roots = select(Slice.id, Slice.members).where(
-        Slice.dataset_id == dataset_id, or_(Slice.state == State.CLEAN, col(Slice.id).in_(theirs))
-    )
-    slices = [root for root, members in session.exec(roots) if overlap(unpack(members), records)]
+    candidates = select(Slice.id, Slice.members).where(Slice.dataset_id == dataset_id)
+    if not ever:
+        awaiting = select(Version.id).where(
+            col(Version.id).in_(aliased), col(Version.revoked_at).is_not(None)
+        )
+        theirs = select(Stage.slice_id).join(VersionStage)
+        theirs = theirs.where(col(VersionStage.version_id).in_(awaiting))
+        candidates = candidates.where(
+            or_(Slice.state != State.DESTROYED, col(Slice.id).in_(theirs))
+        )
+    roots = {
+        root: Root(members, {}, {})
+        for root, packed in session.exec(candidates)
+        if overlap(members := unpack(packed), records)
+    }
 
-    walk = select(Stage.id).where(among(col(Stage.slice_id), slices)).cte(recursive=True)
-    walk = walk.union(select(StageParent.stage_id).join(walk, walk.c.id == StageParent.parent_id))
-    reached = session.exec(select(Stage.id, Stage.state).join(walk, walk.c.id == Stage.id)).all()
+    start: Any = select(col(Stage.slice_id).label("root"), Stage.id)
+    walk = start.where(among(col(Stage.slice_id), roots)).cte(recursive=True)
+    step = select(walk.c.root, StageParent.stage_id).where(walk.c.id == StageParent.parent_id)
+    walk = walk.union(step)
+    reached: dict[int, list[Root]] = defaultdict(list)
+    for root, stage, state in session.exec(
+        select(walk.c.root, Stage.id, Stage.state).where(walk.c.id == Stage.id)
+    ):
+        roots[root].stages[stage] = state
+        reached[stage].append(roots[root])
 
-    holders = select(VersionStage.version_id).where(
-        among(col(VersionStage.stage_id), [stage for stage, _ in reached])
-    )
-    versions = select(Version).where(
-        col(Version.id).in_(holders),
-        or_(col(Version.revoked_at).is_(None), col(Version.id).in_(aliased)),
-    )
-    return Downstream(
-        slices=slices,
-        stages=[stage for stage, state in reached if state == State.CLEAN],
-        versions=list(session.exec(versions.order_by(col(Version.id)))),
-    )
+    holders = select(VersionStage.stage_id, Version).join(Version)
+    holders = holders.where(among(col(VersionStage.stage_id), reached))
+    if not ever:
+        holders = holders.where(
+            or_(col(Version.revoked_at).is_(None), col(Version.id).in_(aliased))
+        )
+    for stage, version in session.exec(holders):
+        for holder in reached[stage]:
+            holder.versions[version.id] = version
+    return Downstream(roots)
 
 
 def taint(session: Session, found: Downstream) -> None:
     """From this commit on, nothing reads them but the job that destroys them."""
-    for table, ids in ((Slice, found.slices), (Stage, found.stages)):
+    for table, ids in ((Slice, list(found.roots)), (Stage, list(found.stages))):
         clean = update(table).where(among(col(table.id), ids), col(table.state) == State.CLEAN)
         session.exec(clean.values(state=State.TAINTED).execution_options(synchronize_session=False))
 
 
 def doom_tainted(store: Store, session: Session, dataset_id: int) -> None:
     """Empties their rows, and leaves their blobs to the next purge."""
-    derived = {Slice: (), Stage: ("digest", "started_from", "loss")}
+    derived = {Slice: (), Stage: ("digest", "started_from", "loss", "summary")}
     for table in (Slice, Stage):
         tainted = col(table.dataset_id) == dataset_id, col(table.state) == State.TAINTED
         store.doom(session, session.exec(select(table.blob_id).where(*tainted)))

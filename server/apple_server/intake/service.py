@@ -1,45 +1,60 @@
 """An upload becomes records in one transaction, or not at all."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
 
-import numpy as np
-from numpy.typing import NDArray
 from sqlmodel import Session, select
 
 from apple.api import datasets as api
+from apple.api.erasures import Erasure, Terms
 from apple.data.reading import File
 from apple.data.schema import Schema
 from apple.errors import DataError, SchemaError
-from apple_server.datasets.service import add_schema, create_dataset, dataset_named, schema_of
-from apple_server.erasures.acceptance import erase
+from apple_server.audit.log import record
+from apple_server.datasets.service import (
+    add_schema,
+    create_dataset,
+    dataset_named,
+    describe_source,
+    schema_of,
+)
+from apple_server.erasures.acceptance import accept
+from apple_server.erasures.marks import Mark
 from apple_server.erasures.reports import describe_erasure, dry_run
 from apple_server.erasures.selection import Match, Matches
 from apple_server.erasures.tombstones import Tombstones
-from apple_server.intake.sifting import Sieve, rows_of
+from apple_server.errors import ForbiddenError
+from apple_server.intake.sifting import Sieve
+from apple_server.intake.storing import store_block
+from apple_server.scoring.stored import outdate_scores
 from apple_server.storage.blobs import new_writer
-from apple_server.storage.database import insert_many
-from apple_server.storage.members import members_of, pack
+from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Block, Dataset, Record, Source
-from apple_server.tasks.arrow import read_table, seal_table
-from apple_server.tasks.cutting import classes_in
+from apple_server.storage.tables import Dataset, Source
 from apple_server.tasks.intake import Arrival, Reading, read_upload
+from apple_server.tokens.caller import Caller
 from apple_server.workers.crew import Crew
 
 
 @dataclass(frozen=True)
 class Addition:
     store: Store
+    caller: Caller
     dataset: str
     options: api.AddOptions
-    since: int
-    """The last request that had been accepted when the upload began."""
-    writer: str
+    writer: str = field(default_factory=new_writer)
 
     def run(self, crew: Crew, files: Sequence[File]) -> api.Added:
+        try:
+            return self._read_and_admit(crew, files)
+        except (DataError, SchemaError) as error:
+            raise type(error)(f"{error}\nNothing was added.") from None
+        finally:
+            self.store.purge()
+            self.store.sweep(self.writer)
+
+    def _read_and_admit(self, crew: Crew, files: Sequence[File]) -> api.Added:
         store = self.store
         while True:
             with store.db.read() as session:
@@ -67,33 +82,25 @@ class Addition:
 
     def _admit(self, session: Session, arrivals: list[Arrival], reading: Reading) -> api.Added:
         options, dataset = self.options, dataset_named(session, self.dataset)
-        dataset_id = dataset.id if dataset else None
-        tombstones = Tombstones.since(session, self.store.pseudonyms, dataset_id, self.since)
-        sieve = Sieve(session, dataset_id, tombstones, options.replace)
+        if dataset and options.replace:
+            self.caller.require_whole(dataset)
+        dataset_id, has_ids = dataset.id if dataset else None, bool(reading.schema.id_column)
+        sources = self._sources(session, dataset_id, arrivals)
+        tombstones = Tombstones(session, self.store.pseudonyms, dataset_id, has_ids)
+        sieve = Sieve(session, self.caller, dataset_id, tombstones, options.replace)
         admitted = [sieve.sift(arrival) for arrival in arrivals]
-        notes = [*reading.notes, *self._remarks(sieve, reading.schema)]
-        sources = self._sources(session, dataset_id, list(sieve.gains))
+        notes = [*reading.notes, *self._remarks(sieve, has_ids)]
+        gaining = {name: sources[name] for name in sieve.gains}
 
         if not options.dry_run:
-            dataset = dataset or create_dataset(session, self.dataset, None)
+            dataset = dataset or create_dataset(session, self.caller, self.dataset, None)
             if dataset.schema_version is None:
-                add_schema(session, dataset, reading.schema)
-            for name, source in sources.items():
-                source.dataset_id, source.records = dataset.id, source.records + sieve.gains[name]
-            session.add_all(sources.values())
-            session.flush()
+                add_schema(session, self.caller, dataset, reading.schema)
+            self._grow(session, dataset, sources, sieve)
             for arrival, kept in zip(arrivals, admitted, strict=True):
                 if kept.any():
-                    self._store_block(session, dataset, sources, arrival, kept)
+                    store_block(self.store, session, self.writer, dataset, gaining, arrival, kept)
 
-        erasure = None
-        if dataset and sieve.replaced:
-            matches = Matches([Match(dataset, members_of(sieve.replaced))], [])
-            erasure = (
-                dry_run(session, matches, "replace")
-                if options.dry_run
-                else describe_erasure(session, erase(session, matches, "replace"))
-            )
         return api.Added(
             dataset=self.dataset,
             records=sieve.gains.total(),
@@ -101,101 +108,90 @@ class Addition:
             replaced=len(sieve.replaced),
             left_out=sieve.left_out,
             sources=[
-                api.Source(name=name, label=source.label, records=sieve.gains[name])
-                for name, source in sources.items()
+                describe_source(session, source).model_copy(update={"records": sieve.gains[name]})
+                for name, source in gaining.items()
             ],
             schema_=reading.schema,
             schema_version=(dataset and dataset.schema_version) or 1,
             notes=notes,
             dry_run=options.dry_run,
-            erasure=erasure,
+            erasure=self._erase(session, dataset, sieve) if dataset and sieve.replaced else None,
         )
 
-    def _remarks(self, sieve: Sieve, schema: Schema) -> list[str]:
+    def _sources(
+        self, session: Session, dataset_id: int | None, arrivals: list[Arrival]
+    ) -> dict[str, Source]:
+        """Each that the upload names. A new one is not in the session."""
+        label, evaluation = self.options.label, self.options.evaluation
+        own = session.exec(select(Source).where(Source.dataset_id == dataset_id))
+        known = {source.name: source for source in own}
+        new = partial(Source, label=label or api.DEFAULT_LABEL, evaluation=evaluation)
+        names = (name for one in arrivals for name in one.index["source"].unique().to_pylist())
+        sources = {name: known.get(name) or new(name=name) for name in dict.fromkeys(names)}
+        for name, source in sources.items():
+            if name in known and not self.caller.sees(source.label):
+                raise ForbiddenError(f'Token "{self.caller.name}" may not add to "{name}".')
+            self.caller.require(source.label)
+            if label not in (None, source.label):
+                raise DataError(
+                    f'Source "{name}" has the label "{source.label}". '
+                    f"`apple source {self.dataset} NAME --label LABEL` changes that."
+                )
+            if evaluation != source.evaluation:
+                use = "is part of the evaluation set" if source.evaluation else "is trained on"
+                raise DataError(
+                    f'Source "{name}" {use}. Give these rows another --source, or '
+                    f"{'add' if source.evaluation else 'leave out'} --evaluation."
+                )
+        return sources
+
+    def _grow(
+        self, session: Session, dataset: Dataset, sources: dict[str, Source], sieve: Sieve
+    ) -> None:
+        touched = []
+        for name, source in sources.items():
+            source.dataset_id, source.records = dataset.id, source.records + sieve.gains[name]
+            if source.records:
+                source.expires_at = self.options.expires_at or source.expires_at
+                touched.append(source)
+        session.add_all(touched)
+        session.flush()
+        dataset.labels = sorted({*dataset.labels, *(source.label for source in touched)})
+        if self.options.evaluation and sieve.gains:
+            outdate_scores(session, dataset)
+        counts = {"records": sieve.gains.total(), "left_out": sieve.left_out}
+        keyed = [self.store.pseudonyms.of("source", source.name) for source in touched]
+        terms = {"sources": keyed, "expires_at": self.options.expires_at}
+        record(session, self.caller.name, "records.added", dataset=dataset.name, **counts, **terms)
+
+    def _erase(self, session: Session, dataset: Dataset, sieve: Sieve) -> Erasure:
+        keyed = partial(self.store.pseudonyms.of, "source")
+        marks = {Mark("record", row.id, keyed(row.source)): True for row in sieve.replaced.values()}
+        matches = Matches([Match(dataset, members_of(sieve.replaced))], marks)
+        if self.options.dry_run:
+            return dry_run(session, matches, "replace")
+        (erasure,) = accept(session, self.caller.name, "replace", dataset, [(Terms(), matches)])
+        return describe_erasure(session, erasure)
+
+    def _remarks(self, sieve: Sieve, has_ids: bool) -> Iterator[str]:
         """Refuses a correction that would only add, and leave the wrong record where it is."""
-        if self.options.replace and not schema.id_column:
+        if self.options.replace and not has_ids:
             raise DataError(
                 f'--replace finds records by their id, and "{self.dataset}" has no id column. '
                 "Take the old records out with `apple retire`, then add the new ones."
             )
-        if not sieve.namesakes:
-            return []
-        other, count = sieve.namesakes.most_common(1)[0]
-        if self.options.replace and not (sieve.replaced or sieve.known):
-            raise DataError(
-                f'--replace found nothing to correct, but source "{other}" has {count:,} of these '
-                f'ids. To correct those records, add --source "{other}".'
+        if sieve.left_out:
+            yield (
+                f"Rows left out, because their source, subject or record was forgotten: "
+                f"{sieve.left_out:,}. An admin can allow them again with `apple lift`."
             )
-        shared = "ids" if schema.id_column else "content"
-        return [
-            f'{count:,} of the new records have the same {shared} as records of source "{other}". '
-            "They count as different records, since their source differs."
-        ]
-
-    def _sources(
-        self, session: Session, dataset_id: int | None, names: list[str]
-    ) -> dict[str, Source]:
-        label = self.options.label
-        own = session.exec(select(Source).where(Source.dataset_id == dataset_id))
-        known = {source.name: source for source in own}
-        sources = {
-            name: known.get(name) or Source(name=name, label=label or api.DEFAULT_LABEL)
-            for name in names
-        }
-        for source in sources.values():
-            if label not in (None, source.label):
+        for other, count in sieve.namesakes.most_common(1):
+            if self.options.replace and not (sieve.replaced or sieve.known):
                 raise DataError(
-                    f'Source "{source.name}" has the label "{source.label}". To change that, '
-                    "take the source out with `apple retire`, then add it again."
+                    f'--replace found nothing to correct, but source "{other}" has {count:,} of '
+                    f'these ids. To correct those records, add --source "{other}".'
                 )
-        return sources
-
-    def _store_block(
-        self,
-        session: Session,
-        dataset: Dataset,
-        sources: dict[str, Source],
-        arrival: Arrival,
-        kept: NDArray[np.bool_],
-    ) -> None:
-        blob, classes = arrival.blob, arrival.classes
-        if not kept.all():  # a stored row that the index does not know could never be forgotten
-            rows = read_table(self.store.blobs, blob).filter(kept)
-            blob, classes = seal_table(self.store.blobs, rows, self.writer), classes_in(rows)
-        self.store.keep(session, [blob])
-
-        numbers = range(dataset.next_record, dataset.next_record + int(kept.sum()))
-        dataset.next_record = numbers.stop
-        block = Block(
-            dataset_id=dataset.id,
-            first=numbers[0],
-            last=numbers[-1],
-            members=pack(members_of(numbers)),
-            classes=classes,
-            blob_id=blob.id,
-        )
-        session.add(block)
-        dataset_id, source_ids = dataset.id, {name: source.id for name, source in sources.items()}
-        index = [
-            (dataset_id, number, source_ids[row.source], row.id, row.subject, row.content)
-            for number, row in zip(numbers, compress(rows_of(arrival), kept), strict=True)
-        ]
-        insert_many(session, Record, index)
-
-
-def add(
-    store: Store,
-    crew: Crew,
-    dataset: str,
-    files: Sequence[File],
-    options: api.AddOptions,
-    since: int,
-) -> api.Added:
-    addition = Addition(store, dataset, options, since, new_writer())
-    try:
-        return addition.run(crew, files)
-    except (DataError, SchemaError) as error:
-        raise type(error)(f"{error}\nNothing was added.") from None
-    finally:
-        store.purge()
-        store.sweep(addition.writer)
+            yield (
+                f"{count:,} of the new records have the same {'ids' if has_ids else 'content'} as "
+                f'records of source "{other}". They count as different, since their source differs.'
+            )

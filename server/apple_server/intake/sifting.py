@@ -12,6 +12,7 @@ from apple.errors import DataError
 from apple_server.erasures.tombstones import Tombstones
 from apple_server.storage.tables import Record, Source
 from apple_server.tasks.intake import Arrival
+from apple_server.tokens.caller import Caller
 
 
 class Row(NamedTuple):
@@ -36,13 +37,15 @@ def rows_of(arrival: Arrival) -> list[Row]:
 @dataclass
 class Sieve:
     session: Session
+    caller: Caller
     dataset_id: int | None
     tombstones: Tombstones
     replace: bool
     gains: Counter[str] = field(default_factory=Counter)
     known: int = 0
     left_out: int = 0
-    replaced: list[int] = field(default_factory=list)
+    replaced: dict[int, Row] = field(default_factory=dict)
+    """The number of each record that is corrected, and the row that corrects it."""
     namesakes: Counter[str] = field(default_factory=Counter)
     """For other sources, how many of the new records have an id that they use too."""
     _seen: dict[tuple[str, bytes], bytes] = field(default_factory=dict)
@@ -51,6 +54,7 @@ class Sieve:
         rows = rows_of(arrival)
         holders: dict[bytes, dict[str, tuple[int, bytes]]] = {}
         query = select(Record.id, Source.name, Record.number, Record.content).join(Source)
+        query = query.where(self.caller.cleared(col(Source.label)))
         for record, source, number, content in self.session.exec(
             query.where(
                 Record.dataset_id == self.dataset_id, col(Record.id).in_({row.id for row in rows})
@@ -80,7 +84,7 @@ class Sieve:
         if number is None:
             self.namesakes.update(holders.keys())
         elif self.replace:
-            self.replaced.append(number)
+            self.replaced[number] = row
         else:
             raise DataError(
                 f'{row.where}: source "{row.source}" has a record with this id and other content. '

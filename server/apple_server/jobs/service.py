@@ -3,12 +3,15 @@
 from sqlmodel import Session
 
 from apple.api import jobs as api
+from apple_server.audit.log import record
 from apple_server.errors import ConflictError, NotFoundError
 from apple_server.storage.tables import Dataset, Job, Model, now
+from apple_server.tokens.caller import Caller
 
 
-def find_job(session: Session, job_id: int) -> Job:
+def find_job(session: Session, caller: Caller, job_id: int) -> Job:
     if job := session.get(Job, job_id):
+        caller.require_whole(session.get_one(Dataset, job.dataset_id))
         return job
     raise NotFoundError(f"There is no job {job_id}. `apple jobs` lists them.")
 
@@ -24,16 +27,23 @@ def describe_job(session: Session, job: Job) -> api.Job:
     )
 
 
-def submit(session: Session, job: Job) -> api.Job:
+def submit(session: Session, caller: Caller, job: Job) -> api.Job:
+    """A job works on every label of its dataset."""
+    caller.require_whole(session.get_one(Dataset, job.dataset_id))
+    job.requested_by = caller.name
     session.add(job)
     session.flush()
-    return describe_job(session, job)
+    described = describe_job(session, job)
+    names = described.model_dump(include={"kind", "dataset", "model"})
+    record(session, caller.name, "job.submitted", job=job.id, **names)
+    return described
 
 
-def cancel(job: Job) -> None:
+def cancel(session: Session, caller: Caller, job: Job) -> None:
     """The stages that it has finished stay, and the next training starts from them."""
     if job.kind == "erase":
         raise ConflictError(f"Job {job.id} is an erasure. Once accepted, it cannot be cancelled.")
     if job.status in ("done", "failed"):
         raise ConflictError(f"Job {job.id} has ended already: it is {job.status}.")
     job.status, job.finished_at = "cancelled", job.finished_at or now()
+    record(session, caller.name, "job.cancelled", job=job.id)

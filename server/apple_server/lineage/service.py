@@ -12,21 +12,23 @@ from apple_server.graph.stages import stages_of
 from apple_server.storage.database import among
 from apple_server.storage.members import union, unpack
 from apple_server.storage.tables import Dataset, Model, Record, Slice, Source, Stage, State, Version
+from apple_server.tokens.caller import Caller
 
 FORGOTTEN = 0
-"""In place of the source of a record that is gone."""
+"""In place of the source of a record that is gone, or that the caller may not see."""
 
 
-def lineage(session: Session, datasets: Sequence[Dataset]) -> Lineage:
-    parts = [part for dataset in datasets for part in _parts(session, dataset)]
+def lineage(session: Session, caller: Caller, datasets: Sequence[Dataset]) -> Lineage:
+    parts = [part for dataset in datasets for part in _parts(session, caller, dataset)]
     return Lineage(
         nodes=[part for part in parts if isinstance(part, Node)],
         edges=[part for part in parts if isinstance(part, Edge)],
     )
 
 
-def _parts(session: Session, dataset: Dataset) -> Iterator[Node | Edge]:
-    for source in session.exec(select(Source).where(Source.dataset_id == dataset.id)):
+def _parts(session: Session, caller: Caller, dataset: Dataset) -> Iterator[Node | Edge]:
+    own = Source.dataset_id == dataset.id, caller.cleared(col(Source.label))
+    for source in session.exec(select(Source).where(*own)):
         yield Node(
             id=f"source:{source.id}",
             kind="source",
@@ -36,7 +38,7 @@ def _parts(session: Session, dataset: Dataset) -> Iterator[Node | Edge]:
             records=source.records,
         )
 
-    sources = _source_of_each_record(session, dataset)
+    sources = _source_of_each_record(session, caller, dataset)
     drawn: set[int] = set()
     versions = select(Model.name, Version).join(Version).where(Model.dataset_id == dataset.id)
     for model, version in session.exec(versions.order_by(col(Version.id))).all():
@@ -45,11 +47,12 @@ def _parts(session: Session, dataset: Dataset) -> Iterator[Node | Edge]:
             kind="version",
             name=f"{model}:{version.number}",
             dataset=dataset.name,
-            records=version.records,
+            records=sum(p["records"] for label, p in version.parts.items() if caller.sees(label)),
             revoked=version.revoked_at is not None,
         )
         yield node
-        for _, stages in groupby(stages_of(session, version.id), lambda s: (s.label, s.shard)):
+        cleared = [stage for stage in stages_of(session, version.id) if caller.sees(stage.label)]
+        for _, stages in groupby(cleared, lambda s: (s.label, s.shard)):
             chain = list(stages)
             # A shard is known by its last stage, so versions that share it share its node.
             if chain[-1].id not in drawn:
@@ -78,9 +81,10 @@ def _shard(
             yield Edge(start=f"source:{source}", end=f"shard:{head.id}", records=records)
 
 
-def _source_of_each_record(session: Session, dataset: Dataset) -> NDArray[np.int64]:
+def _source_of_each_record(session: Session, caller: Caller, dataset: Dataset) -> NDArray[np.int64]:
     sources = np.full(dataset.next_record, FORGOTTEN, np.int64)
-    index = select(Record.number, Record.source_id).where(Record.dataset_id == dataset.id)
+    index = select(Record.number, Record.source_id).join(Source)
+    index = index.where(Record.dataset_id == dataset.id, caller.cleared(col(Source.label)))
     for number, source in session.exec(index):
         sources[number] = source
     return sources

@@ -1,3 +1,5 @@
+from functools import partial
+
 from fastapi import APIRouter
 from sqlmodel import col, select
 
@@ -5,24 +7,25 @@ from apple.api import models as api
 from apple.api.base import Name, Page
 from apple.api.jobs import Job
 from apple_server.jobs.service import submit
-from apple_server.models import service, versions
+from apple_server.models import aliases, service
 from apple_server.models.service import describe_model, find_model
 from apple_server.models.succession import succession_job
 from apple_server.models.training import training_job
 from apple_server.models.verification import verification_job
-from apple_server.models.versions import describe_version, find_version
+from apple_server.models.versions import find_version, require_ready
+from apple_server.models.views import describe_version, detail_version
 from apple_server.storage.tables import Model, Version
-from apple_server.web.access import Trainer, TrainerOrEraser
+from apple_server.web.access import Anyone, Trainer, TrainerOrEraser
 from apple_server.web.dependencies import CrewDep, StoreDep
 from apple_server.web.paging import Paging
 
 router = APIRouter(prefix="/models", tags=["models"])
 
 
-@router.post("", status_code=201, dependencies=[Trainer])
-def create_model(body: api.NewModel, store: StoreDep) -> api.Model:
+@router.post("", status_code=201)
+def create_model(body: api.NewModel, store: StoreDep, caller: Trainer) -> api.Model:
     with store.db.write() as session:
-        return describe_model(session, service.create_model(session, body))
+        return describe_model(session, service.create_model(session, caller, body))
 
 
 @router.get("")
@@ -37,53 +40,58 @@ def get_model(model: str, store: StoreDep) -> api.Model:
         return describe_model(session, find_model(session, model))
 
 
-@router.post("/{model}/train", status_code=202, dependencies=[Trainer])
-def train(model: Name, store: StoreDep, crew: CrewDep, body: api.Training | None = None) -> Job:
+@router.post("/{model}/train", status_code=202)
+def train(
+    model: Name, store: StoreDep, crew: CrewDep, caller: Trainer, body: api.Training | None = None
+) -> Job:
     request = body or api.Training()
     device = crew.device(request.device)
     with store.db.write() as session:
-        return submit(session, training_job(session, model, request, device))
+        return submit(session, caller, training_job(session, caller, model, request, device))
 
 
-@router.put("/{model}/aliases/{alias}", dependencies=[Trainer])
-def set_alias(model: str, alias: Name, body: api.AliasTarget, store: StoreDep) -> api.Alias:
+@router.put("/{model}/aliases/{alias}")
+def set_alias(
+    model: str, alias: Name, body: api.AliasTarget, store: StoreDep, caller: Trainer
+) -> api.Alias:
     with store.db.write() as session:
-        return versions.set_alias(session, find_model(session, model), alias, str(body.version))
+        owner = find_model(session, model)
+        return aliases.set_alias(session, caller, owner, alias, str(body.version))
 
 
-@router.delete("/{model}/aliases/{alias}", dependencies=[Trainer])
-def remove_alias(model: str, alias: str, store: StoreDep) -> api.Alias:
+@router.delete("/{model}/aliases/{alias}")
+def remove_alias(model: str, alias: str, store: StoreDep, caller: Trainer) -> api.Alias:
     with store.db.write() as session:
-        return versions.remove_alias(session, find_model(session, model), alias)
+        return aliases.remove_alias(session, caller, find_model(session, model), alias)
 
 
 @router.get("/{model}/versions")
-def list_versions(model: str, store: StoreDep, paging: Paging) -> Page[api.Version]:
+def list_versions(model: str, store: StoreDep, paging: Paging, caller: Anyone) -> Page[api.Version]:
     with store.db.read() as session:
         own = select(Version).where(Version.model_id == find_model(session, model).id)
-        return paging.page(session, own, col(Version.number), describe_version, newest_first=True)
+        describe = partial(describe_version, caller)
+        return paging.page(session, own, col(Version.number), describe, newest_first=True)
 
 
 @router.get("/{model}/versions/{version}")
-def get_version(model: str, version: str, store: StoreDep) -> api.VersionDetail:
+def get_version(model: str, version: str, store: StoreDep, caller: Anyone) -> api.VersionDetail:
     with store.db.read() as session:
         found = find_version(session, find_model(session, model), version)
-        return versions.detail_version(session, found)
+        return detail_version(caller, session, found)
 
 
-@router.post("/{model}/versions/{version}/verify", status_code=202, dependencies=[TrainerOrEraser])
-def verify(model: str, version: str, store: StoreDep) -> Job:
+@router.post("/{model}/versions/{version}/verify", status_code=202)
+def verify(model: str, version: str, store: StoreDep, caller: TrainerOrEraser) -> Job:
     with store.db.write() as session:
         owner = find_model(session, model)
         found = find_version(session, owner, version)
-        versions.require_ready(session, owner, found)
-        return submit(session, verification_job(owner, found))
+        require_ready(session, owner, found)
+        return submit(session, caller, verification_job(owner, found))
 
 
-@router.post(
-    "/{model}/versions/{version}/successor", status_code=202, dependencies=[TrainerOrEraser]
-)
-def build_successor(model: str, version: str, store: StoreDep) -> Job:
+@router.post("/{model}/versions/{version}/successor", status_code=202)
+def build_successor(model: str, version: str, store: StoreDep, caller: TrainerOrEraser) -> Job:
     with store.db.write() as session:
         owner = find_model(session, model)
-        return submit(session, succession_job(owner, find_version(session, owner, version)))
+        job = succession_job(owner, find_version(session, owner, version))
+        return submit(session, caller, job)

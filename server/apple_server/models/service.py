@@ -4,6 +4,7 @@ from sqlmodel import Session, select
 
 from apple.api import models as api
 from apple.recipe import Recipe, RecipeChoices, write_out
+from apple_server.audit.log import record
 from apple_server.datasets.service import (
     dataset_named,
     find_dataset,
@@ -12,6 +13,7 @@ from apple_server.datasets.service import (
 )
 from apple_server.errors import ConflictError, InvalidError, NotFoundError
 from apple_server.storage.tables import Alias, Dataset, Model, Version
+from apple_server.tokens.caller import Caller
 
 
 def model_named(session: Session, name: str) -> Model | None:
@@ -24,7 +26,7 @@ def find_model(session: Session, name: str) -> Model:
     raise NotFoundError(f'There is no model "{name}". `apple models` lists them.')
 
 
-def create_model(session: Session, new: api.NewModel) -> Model:
+def create_model(session: Session, caller: Caller, new: api.NewModel) -> Model:
     if model_named(session, new.name):
         raise ConflictError(f'Model "{new.name}" exists already. Train it, or choose another name.')
     dataset = find_dataset(session, new.dataset) if new.dataset else _obvious(session, new.name)
@@ -32,6 +34,7 @@ def create_model(session: Session, new: api.NewModel) -> Model:
     model = Model(name=new.name, dataset_id=dataset.id, recipe=recipe.model_dump(mode="json"))
     session.add(model)
     session.flush()
+    record(session, caller.name, "model.created", model=model.name, dataset=dataset.name)
     return model
 
 

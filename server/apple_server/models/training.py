@@ -9,7 +9,7 @@ from apple.api.jobs import Built
 from apple.models.architecture import Device
 from apple.recipe import Recipe
 from apple.value import Value
-from apple_server.datasets.records import all_records
+from apple_server.datasets.records import training_records
 from apple_server.datasets.service import schema_of
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build, prepare_all
@@ -17,9 +17,14 @@ from apple_server.graph.layout import lay_out
 from apple_server.graph.slices import evict_unused
 from apple_server.graph.stages import stages_of
 from apple_server.jobs.lease import Lease
+from apple_server.models.aliases import point
+from apple_server.models.publishing import publish
 from apple_server.models.service import create_model, model_named, recipe_from
-from apple_server.models.versions import aliased, point, publish
+from apple_server.models.versions import aliased
+from apple_server.scoring.measuring import Measured, keep, measure
+from apple_server.scoring.stored import stored_scores
 from apple_server.storage.tables import Dataset, Job, Model, Version
+from apple_server.tokens.caller import Caller
 
 
 class Order(Value):
@@ -31,9 +36,11 @@ class Order(Value):
     rebuild: bool
 
 
-def training_job(session: Session, name: str, request: api.Training, device: Device) -> Job:
+def training_job(
+    session: Session, caller: Caller, name: str, request: api.Training, device: Device
+) -> Job:
     model = model_named(session, name) or create_model(
-        session, api.NewModel(name=name, dataset=request.dataset, recipe=request.recipe)
+        session, caller, api.NewModel(name=name, dataset=request.dataset, recipe=request.recipe)
     )
     dataset = session.get_one(Dataset, model.dataset_id)
     if request.dataset not in (None, dataset.name):
@@ -53,23 +60,31 @@ def train(lease: Lease) -> None:
     with lease.store.db.read() as session:
         dataset = session.get_one(Dataset, lease.job.dataset_id)
         schema = schema_of(session, dataset, recipe.schema_version)
-        records = all_records(session, dataset.id)
+        records = training_records(session, dataset.id)
         latest = aliased(session, order.model_id, api.LATEST)
 
     layout = lay_out(lease, recipe, schema, records)
     device, kin = lease.crew.nearest(order.device), latest.id if latest else None
     build = Build(lease, recipe, schema, layout, device, kin, afresh=order.rebuild)
     prepare_all(lease, [build])
-    build.train()
+    measured = train_and_measure(build)
 
     with lease.finish() as (session, job):
         same = latest if latest and _is_built_by(session, latest, build) else None
-        version = same or publish(session, order.model_id, build)
-        point(session, api.LATEST, version)
+        version = same or publish(session, job, order.model_id, build)
+        if not stored_scores(session, [version.id]):
+            keep(session, job, version, measured)
+        point(session, job.requested_by, api.LATEST, version)
         session.get_one(Model, order.model_id).recipe = version.recipe
         evict_unused(lease, session)
-        notes = _notes(dataset, recipe, version, left_out=len(records) - version.records)
+        notes = _notes(dataset, recipe, version, left_out=len(records) - version.total("records"))
         job.result = built(session, job, version, started, new=not same, notes=notes)
+
+
+def train_and_measure(build: Build) -> Measured | None:
+    """Before it is published, so that a version is never seen without its scores."""
+    build.train()
+    return measure(build.lease, build.recipe, build.schema, build.stages)
 
 
 def built(
@@ -88,11 +103,12 @@ def built(
             "model": session.get_one(Model, version.model_id).name,
             "version": version.number,
             "new_version": new,
-            "records": version.records,
+            "records": version.total("records"),
             "stages_trained": job.stages_done,
-            "stages_total": version.stages,
+            "stages_total": version.total("stages"),
             "device": version.device,
             "backends": sorted({stage.backend for stage in stages}),
+            "scores": stored_scores(session, [version.id]).get(version.id),
             "seconds": time.monotonic() - started,
             "notes": notes,
         }
@@ -113,6 +129,6 @@ def _notes(dataset: Dataset, recipe: Recipe, version: Version, left_out: int) ->
             f"The recipe keeps to schema version {recipe.schema_version} of "
             f"{dataset.schema_version}{missed}. --schema-version latest moves it on."
         )
-    if not version.records:
+    if not version.total("records"):
         notes.append(f'It has no records to learn from. Add some to "{dataset.name}".')
     return notes

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 
+from apple.api.predictions import Evaluation
 from apple.models.ensemble import Ensemble
-from apple_server.errors import ConflictError, UnavailableError
+from apple_server.audit.log import record
+from apple_server.datasets.records import rows_holding
+from apple_server.errors import ConflictError, ForbiddenError, UnavailableError
 from apple_server.graph.stages import heads, stages_of
 from apple_server.models.service import find_model
 from apple_server.models.versions import (
@@ -17,63 +20,133 @@ from apple_server.models.versions import (
     recipe_and_schema,
     require_ready,
 )
+from apple_server.scoring.measuring import evaluation_set
+from apple_server.scoring.stored import stored_scores
 from apple_server.storage.database import among
+from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Stage, State
+from apple_server.storage.tables import Dataset, Download, Model, Stage, State, Version
+from apple_server.tasks.answering import score_rows
 from apple_server.tasks.training import read_checkpoint
+from apple_server.tokens.caller import Caller
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Served:
-    model: str
-    version: int
-    degraded: bool
-    stages: list[int]
+    model: Model
+    version: Version
+    shards: list[Stage]
+    """The last clean stage of each shard that the caller is cleared for."""
     ensemble: Ensemble
 
     def about(self) -> dict[str, Any]:
-        return {"model": self.model, "version": self.version, "degraded": self.degraded}
+        return {
+            "model": self.model.name,
+            "version": self.version.number,
+            "labels": sorted({shard.label for shard in self.shards}),
+            "degraded": self.version.revoked_at is not None,
+        }
+
+    def is_clean(self, session: Session) -> bool:
+        ids = [shard.id for shard in self.shards]
+        return set(session.exec(select(Stage.state).where(among(col(Stage.id), ids)))) <= {
+            State.CLEAN
+        }
 
 
-def answer(
-    store: Store, model: str, ref: str, compute: Callable[[Ensemble], Result], whole: bool = False
-) -> tuple[Served, Result]:
-    """`whole` asks for the version as it was published, and not for what is left clean of it."""
-    while True:
-        served = store.read_blobs(lambda session: _serve(store, session, model, ref, whole))
-        result = compute(served.ensemble)
-        # A forget may have been accepted while that was computed.
-        with store.db.read() as session:
-            spoilt = among(col(Stage.id), served.stages), col(Stage.state) != State.CLEAN
-            if not session.exec(select(func.count()).where(*spoilt)).one():
-                return served, result
+@dataclass(frozen=True)
+class View:
+    """A version, for one caller."""
 
+    store: Store
+    caller: Caller
+    model: str
+    ref: str
 
-def _serve(store: Store, session: Session, name: str, ref: str, whole: bool) -> Served:
-    model = find_model(session, name)
-    version = find_version(session, model, ref)
-    if whole or is_number(ref):
-        require_ready(session, model, version)
-    recipe, schema = recipe_and_schema(session, version)
-    last = heads(stages_of(session, version.id), recipe.shards == "each")
-    if not last and not whole:
-        if version.revoked_at and (job := open_erasure(session, model.dataset_id)):
-            raise UnavailableError(
-                f'A forget has left nothing clean in "{name}". Job {job.id} is training it again; '
-                "ask again when that has ended.",
-                job=job.id,
+    def answer(self, compute: Callable[[Ensemble], Result]) -> tuple[Served, Result]:
+        while True:
+            served = self.store.read_blobs(lambda session: self.serve(session, whole=False))
+            result = compute(served.ensemble)
+            with self.store.db.read() as session:
+                if served.is_clean(session):  # else a forget came while that was computed
+                    return served, result
+
+    def download(self) -> tuple[Served, bytes]:
+        while True:
+            served = self.store.read_blobs(lambda session: self.serve(session, whole=True))
+            content = served.ensemble.to_bytes()
+            # In one transaction: a forget either finds this download, or has prevented it.
+            with self.store.db.write() as session:
+                if served.is_clean(session):
+                    labels = served.about()["labels"]
+                    record_download(session, self.caller, served.model, served.version, labels)
+                    return served, content
+
+    def scores(self) -> Evaluation:
+        """On the evaluation set. Those of a partial view are computed now, and never kept."""
+        return self.store.read_blobs(self._scores)
+
+    def serve(self, session: Session, whole: bool) -> Served:
+        """`whole` asks for the version as it was published, not for what is left clean of it."""
+        store, model = self.store, find_model(session, self.model)
+        version = find_version(session, model, self.ref)
+        if whole or is_number(self.ref):
+            require_ready(session, model, version)
+        if version.parts and not any(map(self.caller.sees, version.parts)):
+            raise ForbiddenError(
+                f'Token "{self.caller.name}" is cleared for no shard of '
+                f"{model.name}:{version.number}. An admin can make one that is."
             )
-        raise ConflictError(
-            f"{name}:{version.number} holds no records, so it cannot predict. "
-            "Add records to its dataset and train it."
+        recipe, schema = recipe_and_schema(session, version)
+        stages = [s for s in stages_of(session, version.id) if self.caller.sees(s.label)]
+        shards = heads(stages, recipe.shards == "each")
+        if not shards and not whole:
+            raise _nothing_to_ask(session, model, version)
+        checkpoints = [read_checkpoint(store.blobs, store.sealed(s.blob_id)) for s in shards]
+        return Served(model, version, shards, Ensemble(recipe, schema, checkpoints))
+
+    def _scores(self, session: Session) -> Evaluation:
+        served = self.serve(session, whole=True)
+        dataset, scores = session.get_one(Dataset, served.model.dataset_id), None
+        if self.caller.sees(*dataset.labels):
+            scores = stored_scores(session, [served.version.id]).get(served.version.id)
+        if not scores and served.shards:
+            members = members_of(evaluation_set(session, self.caller, dataset.id))
+            blocks = rows_holding(self.store, session, dataset.id, members)
+            tables = (block.read(self.store.blobs, members)[0] for block in blocks)
+            scores = score_rows(served.ensemble, tables)
+        if not scores:
+            raise ConflictError(
+                f"There is nothing to score {served.model.name} on. `apple add {dataset.name} FILE "
+                "--evaluation` gives its dataset an evaluation set."
+            )
+        return Evaluation(**served.about(), **dict(scores), notes=[])
+
+
+def record_download(
+    session: Session,
+    caller: Caller,
+    model: Model,
+    version: Version,
+    labels: list[str],
+    form: str = "safetensors",
+) -> None:
+    """A copy that no forget can reach, and that receipts must name."""
+    session.add(Download(version_id=version.id, by=caller.name, labels=labels, form=form))
+    names = {"model": model.name, "version": version.number}
+    record(session, caller.name, "version.downloaded", **names, labels=labels, form=form)
+
+
+def _nothing_to_ask(session: Session, model: Model, version: Version) -> Exception:
+    if version.revoked_at and (job := open_erasure(session, model.dataset_id)):
+        return UnavailableError(
+            f'A forget has left nothing clean in "{model.name}". Job {job.id} is training it '
+            "again; ask again when that has ended.",
+            job=job.id,
         )
-    shards = [read_checkpoint(store.blobs, store.sealed(stage.blob_id)) for stage in last]
-    return Served(
-        model=name,
-        version=version.number,
-        degraded=version.revoked_at is not None,
-        stages=[stage.id for stage in last],
-        ensemble=Ensemble(recipe, schema, shards),
+    return ConflictError(
+        f"{model.name}:{version.number} holds no records, so it cannot predict. "
+        "Add records to its dataset and train it."
     )

@@ -2,13 +2,17 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from sqlalchemy import JSON, Index, MetaData, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 # An id that a job, a cache or a client may remember must never come to mean another row.
 NEVER_REUSED = {"sqlite_autoincrement": True}
+
+
+SYSTEM = "(registry)"
+"""The actor of what the registry does by itself. No token can have this name."""
 
 
 def now() -> datetime:
@@ -20,7 +24,7 @@ def _serial() -> Any:
 
 
 def _json(default: Any) -> Any:
-    return Field(default_factory=default, sa_type=cast(Any, JSON))
+    return Field(default_factory=default, sa_type=cast(Any, JSON(none_as_null=True)))
 
 
 class State(StrEnum):
@@ -57,6 +61,8 @@ class Token(Table, table=True):
     id: int = _serial()
     name: str = Field(unique=True)
     role: str
+    clearances: list[str] | None = _json(lambda: None)
+    """Null for every label."""
     hash: bytes = Field(unique=True)
     created_at: datetime = Field(default_factory=now)
 
@@ -77,6 +83,10 @@ class Dataset(Table, table=True):
     next_record: int = 0
     erasures: int = 0
     """How many it has had. Work that began at an earlier count may not commit."""
+    evaluations: int = 0
+    """How often its evaluation set has grown."""
+    labels: list[str] = _json(list)
+    """Every label that a source of it has had."""
     vacuum_due: bool = False
     created_at: datetime = Field(default_factory=now)
 
@@ -97,6 +107,9 @@ class Source(Table, table=True):
     name: str
     label: str
     records: int = 0
+    evaluation: bool = False
+    """Its records score versions, and train none."""
+    expires_at: datetime | None = Field(default=None, index=True)
 
 
 class Record(Table, table=True):
@@ -145,7 +158,7 @@ class Slice(Table, table=True):
 
 
 class Stage(Table, table=True):
-    """Destruction empties all that was computed from records: key, digests, loss and blob."""
+    """Destruction empties all that was computed from records: key, digests, figures and blob."""
 
     __table_args__ = NEVER_REUSED
 
@@ -153,6 +166,8 @@ class Stage(Table, table=True):
     dataset_id: int = Field(foreign_key="dataset.id")
     job_id: int = Field(foreign_key="job.id")
     kind: str = "checkpoint"
+    version_id: int | None = Field(default=None, foreign_key="version.id", index=True)
+    """For a stage that is made from a version, and is not one of its own."""
     state: str = Field(default=State.CLEAN, index=True)
     key: bytes | None = Field(index=True)
     slice_id: int | None = Field(foreign_key="slice.id", index=True)
@@ -165,6 +180,7 @@ class Stage(Table, table=True):
     started_from: str | None
     """The digest of its parent. One key can have other bits on another fingerprint."""
     loss: float | None
+    summary: dict[str, Any] | None = _json(lambda: None)
     device: str
     backend: str
     fingerprint: str
@@ -182,6 +198,7 @@ class Model(Table, table=True):
     dataset_id: int = Field(foreign_key="dataset.id", index=True)
     recipe: dict[str, Any] = _json(dict)
     last_version: int = 0
+    alert_margin: float = 0.02
     created_at: datetime = Field(default_factory=now)
 
 
@@ -193,13 +210,18 @@ class Version(Table, table=True):
     number: int
     recipe: dict[str, Any] = _json(dict)
     device: str
-    records: int
-    stages: int
-    digest: str | None
+    parts: dict[str, dict[str, Any]] = _json(dict)
+    """For each label, the `records`, the `stages` and the `digest` of its shards."""
+    baseline: float | None = None
+    """Its score, kept from its revocation until its successor has been held to it."""
+    alert: str | None = None
     predecessor: int | None = None
     successor: int | None = None
     created_at: datetime = Field(default_factory=now)
     revoked_at: datetime | None = None
+
+    def total(self, of: Literal["records", "stages"]) -> int:
+        return sum(part[of] for part in self.parts.values())
 
 
 class VersionStage(Table, table=True):
@@ -216,6 +238,7 @@ class Alias(Table, table=True):
 class Job(Table, table=True):
     id: int = _serial()
     kind: str
+    requested_by: str = SYSTEM
     status: str = Field(default="queued", index=True)
     dataset_id: int = Field(foreign_key="dataset.id")
     model_id: int | None = Field(default=None, foreign_key="model.id")
@@ -237,6 +260,10 @@ class Job(Table, table=True):
 class Erasure(Table, table=True):
     id: int = _serial()
     reason: str
+    requested_by: str
+    reference: str | None = Field(index=True)
+    received_at: datetime
+    deadline: datetime
     records: int = 0
     stages_destroyed: int = 0
     unmatched: list[dict[str, Any]] = _json(list)
@@ -247,7 +274,9 @@ class ErasureJob(Table, table=True):
     """One job to a dataset, shared by all the requests that wait for it."""
 
     erasure_id: int = Field(foreign_key="erasure.id", primary_key=True)
-    job_id: int = Field(foreign_key="job.id", primary_key=True)
+    job_id: int = Field(foreign_key="job.id", primary_key=True, index=True)
+    members: bytes
+    """The numbers that its records had there."""
 
 
 class Revocation(Table, table=True):
@@ -256,12 +285,34 @@ class Revocation(Table, table=True):
     aliases: list[str] = _json(list)
 
 
-class Tombstone(Table, table=True):
-    """What a forget named, whether it matched or not."""
+class Selector(Table, table=True):
+    """What a request named, whether it matched or not."""
 
     id: int = _serial()
     erasure_id: int = Field(foreign_key="erasure.id", index=True)
     dataset_id: int | None = Field(foreign_key="dataset.id")
     """Null for every dataset."""
     kind: str
-    pseudonym: bytes
+    pseudonym: bytes = Field(index=True)
+    source: bytes | None
+    matched: bool
+    tombstone: bool
+    """It keeps what it names from being added."""
+
+
+class Download(Table, table=True):
+    id: int = _serial()
+    version_id: int = Field(foreign_key="version.id", index=True)
+    by: str
+    labels: list[str] = _json(list)
+    """Those whose shards it held."""
+    form: str
+    at: datetime = Field(default_factory=now)
+
+
+class Entry(Table, table=True):
+    """Of the audit log. The body is the very text that was hashed."""
+
+    number: int = Field(primary_key=True)
+    body: str
+    hash: bytes

@@ -1,6 +1,6 @@
-"""Predictions and scores for whole files."""
+"""Predictions and scores for whole files, and for the evaluation set."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,16 @@ from apple.api.predictions import Prediction, Scores
 from apple.data import rows as fields
 from apple.data.options import ReadOptions
 from apple.data.reading import File, read_records
+from apple.data.schema import Schema
+from apple.errors import DataError
 from apple.models import features
 from apple.models.ensemble import Ensemble
 from apple.models.scores import score_classes, score_values
+from apple.recipe import Recipe
+from apple_server.storage.blobs import Blobs, Sealed
+from apple_server.storage.members import Members
+from apple_server.tasks.arrow import Rows, conform, known_to
+from apple_server.tasks.training import read_checkpoint
 
 
 def predictions_for(ensemble: Ensemble, rows: pa.Table) -> list[Prediction]:
@@ -41,11 +48,32 @@ def evaluate_files(
     ensemble: Ensemble, files: Sequence[File], options: ReadOptions
 ) -> Iterator[tuple[Scores, list[str]]]:
     notes: list[str] = []
+    tables = read_records(files, ensemble.schema, options, purpose="evaluate", note=notes.append)
+    if not (scores := score_rows(ensemble, tables)):
+        raise DataError("The files hold no row to score.")
+    yield scores, notes
+
+
+def evaluate_stored(
+    blobs: Blobs,
+    recipe: Recipe,
+    schema: Schema,
+    shards: Sequence[Sealed],
+    blocks: Sequence[Rows],
+    members: Members,
+) -> Iterator[Scores | None]:
+    ensemble = Ensemble(recipe, schema, [read_checkpoint(blobs, shard) for shard in shards])
+    yield score_rows(ensemble, (block.read(blobs, members)[0] for block in blocks))
+
+
+def score_rows(ensemble: Ensemble, tables: Iterable[pa.Table]) -> Scores | None:
+    """Over the rows whose class the model's schema has. None if there is no such row."""
     schema = ensemble.schema
-    tables = read_records(files, schema, options, purpose="evaluate", note=notes.append)
-    pairs = [(ensemble.predict(t), features.targets(t, schema)) for t in filter(len, tables)]
+    fitting = (conform(table.filter(known_to(schema, table)), schema) for table in tables)
+    pairs = [(ensemble.predict(t), features.targets(t, schema)) for t in filter(len, fitting)]
+    if not pairs:
+        return None
     answers_NC, truth_N = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
     if schema.task == "regress":
-        yield score_values(answers_NC.ravel(), truth_N), notes
-    else:
-        yield score_classes(answers_NC, truth_N, schema.classes), notes
+        return score_values(answers_NC.ravel(), truth_N)
+    return score_classes(answers_NC, truth_N, schema.classes)

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from apple.data.rows import FILE, LINE, arrow_schema
+from apple.data.rows import FILE, LINE, TARGET, arrow_schema
 from apple.data.schema import Schema
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, within
@@ -51,3 +54,10 @@ def conform(table: pa.Table, schema: Schema) -> pa.Table:
             if field.name not in (FILE, LINE)
         }
     )
+
+
+def known_to(schema: Schema, table: pa.Table) -> NDArray[np.bool_]:
+    """For each row, whether this version of the schema has its class."""
+    if schema.task == "regress":
+        return np.ones(len(table), np.bool_)
+    return np.asarray(pc.is_in(table[TARGET], pa.array(schema.classes, pa.string())))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apple.data import rows as fields
@@ -14,7 +13,7 @@ from apple.graph.placement import shards_of, slices_of
 from apple.recipe import Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, union
-from apple_server.tasks.arrow import Rows, conform, seal_table
+from apple_server.tasks.arrow import Rows, conform, known_to, seal_table
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,8 @@ def place(
     """Leaves out the records whose class this version of the schema does not have."""
     for block in blocks:
         table, members = block.read(blobs, wanted)
-        if schema.task == "classify":
-            known = pc.is_in(table[fields.TARGET], pa.array(schema.classes, pa.string()))
-            table, members = table.filter(known), members[np.asarray(known)]
+        known = known_to(schema, table)
+        table, members = table.filter(known), members[known]
         if len(table):
             table = conform(table, schema)
             yield Placed(

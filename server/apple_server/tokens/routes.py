@@ -9,22 +9,22 @@ from apple_server.web.access import Admin
 from apple_server.web.dependencies import StoreDep
 from apple_server.web.paging import Paging
 
-router = APIRouter(prefix="/tokens", tags=["tokens"], dependencies=[Admin])
+router = APIRouter(prefix="/tokens", tags=["tokens"])
 
 
 @router.post("", status_code=201)
-def create_token(body: api.NewToken, store: StoreDep) -> api.IssuedToken:
+def create_token(body: api.NewToken, store: StoreDep, caller: Admin) -> api.IssuedToken:
     with store.db.write() as session:
-        return issue(session, body)
+        return issue(session, caller.name, body)
 
 
 @router.get("")
-def list_tokens(store: StoreDep, paging: Paging) -> Page[api.Token]:
+def list_tokens(store: StoreDep, paging: Paging, _: Admin) -> Page[api.Token]:
     with store.db.read() as session:
         return paging.page(session, select(Token), col(Token.id), describe_token)
 
 
 @router.delete("/{name}")
-def revoke_token(name: str, store: StoreDep) -> api.Token:
+def revoke_token(name: str, store: StoreDep, caller: Admin) -> api.Token:
     with store.db.write() as session:
-        return revoke(session, name)
+        return revoke(session, caller.name, name)

@@ -18,14 +18,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from apple_server.errors import ConflictError, InvalidError
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Replay, now
-from apple_server.web.access import role_for
+from apple_server.web.access import caller_for
 from apple_server.web.dependencies import context
 from apple_server.web.problems import respond
 from apple_server.web.uploads import boundary_of
 
 KEPT = timedelta(days=1)
 ABANDONED = timedelta(minutes=10)
-READS = ("/predict", "/evaluate", "/search")
+READS = ("/predict", "/evaluate", "/search", "/trace")
 """Posts that change nothing. Their answers come from data, so they must not be stored."""
 
 
@@ -93,7 +93,7 @@ async def _key_of(request: Request) -> bytes | None:
     if not key or request.method == "GET" or request.scope["path"].endswith(READS):
         return None
     registry, token = context(request), request.headers.get("authorization", "").partition(" ")[2]
-    if not await run_in_threadpool(role_for, registry, token):
+    if not await run_in_threadpool(caller_for, registry, token):
         return None
     return registry.store.pseudonyms.of("idempotency", f"{token} {key}")
 

@@ -1,0 +1,7 @@
+"""Backups."""
+
+from apple_clients.calls.jobs import JobCalls
+
+
+class BackupCalls(JobCalls):
+    pass

@@ -1,0 +1,81 @@
+"""Datasets, sources and records."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from apple.api.base import Page
+from apple.api.datasets import (
+    Added,
+    AddOptions,
+    Dataset,
+    NewDataset,
+    Record,
+    RecordSearch,
+    SchemaChange,
+    SchemaVersion,
+    Source,
+)
+from apple.api.lineage import Lineage
+from apple.data.schema import Column, Schema
+from apple_clients.calls.base import Row, Texts, several
+from apple_clients.calls.erasures import ErasureCalls
+from apple_clients.errors import checked
+from apple_clients.files import StrPath
+from apple_clients.routes import route
+
+
+class DatasetCalls(ErasureCalls):
+    def add(self, dataset: str, *paths: StrPath, wait: bool = True, **options: Any) -> Added:
+        """Streams files and folders into a dataset. `options` are the fields of `AddOptions`."""
+        path = route("datasets", dataset, "sources")
+        added = self._api.upload(path, Added, paths, checked(AddOptions, **options))
+        if wait and added.erasure:
+            added.erasure = self.wait_for_erasure(added.erasure)
+        return added
+
+    def create_dataset(self, name: str, schema: Schema | Row | None = None) -> Dataset:
+        body = checked(NewDataset, name=name, schema=schema)
+        return self._api.call("POST", route("datasets"), Dataset, body)
+
+    def datasets(self) -> Iterator[Dataset]:
+        return self._api.items("GET", route("datasets"), Page[Dataset])
+
+    def dataset(self, name: str) -> Dataset:
+        return self._api.call("GET", route("datasets", name), Dataset)
+
+    def schema(self, dataset: str, version: int | None = None) -> SchemaVersion:
+        path = route("datasets", dataset, "schema")
+        return self._api.call("GET", path, SchemaVersion, version=version)
+
+    def extend_schema(
+        self, dataset: str, classes: Texts = (), columns: Iterable[Column | Row] = ()
+    ) -> SchemaVersion:
+        body = checked(SchemaChange, add_classes=several(classes), add_columns=columns)
+        return self._api.call("PATCH", route("datasets", dataset, "schema"), SchemaVersion, body)
+
+    def sources(self, dataset: str) -> Iterator[Source]:
+        return self._api.items("GET", route("datasets", dataset, "sources"), Page[Source])
+
+    def records(
+        self,
+        dataset: str,
+        source: str | None = None,
+        subject: str | None = None,
+        record: str | None = None,
+    ) -> Iterator[Record]:
+        search = checked(RecordSearch, source=source, subject=subject, record=record)
+        path = route("datasets", dataset, "records", "search")
+        return self._api.items("POST", path, Page[Record], search)
+
+    def record_page(
+        self, dataset: str, limit: int = 100, cursor: str | None = None, **search: str | None
+    ) -> Page[Record]:
+        """One page of `records`, for a caller who keeps the cursor."""
+        path, body = (
+            route("datasets", dataset, "records", "search"),
+            checked(RecordSearch, **search),
+        )
+        return self._api.call("POST", path, Page[Record], body, limit=limit, cursor=cursor)
+
+    def lineage(self, dataset: str | None = None) -> Lineage:
+        return self._api.call("GET", route("lineage"), Lineage, dataset=dataset)

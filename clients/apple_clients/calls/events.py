@@ -1,0 +1,7 @@
+"""Webhooks."""
+
+from apple_clients.calls.jobs import JobCalls
+
+
+class EventCalls(JobCalls):
+    pass

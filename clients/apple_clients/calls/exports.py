@@ -1,0 +1,7 @@
+"""Exports."""
+
+from apple_clients.calls.jobs import JobCalls
+
+
+class ExportCalls(JobCalls):
+    pass

@@ -1,0 +1,21 @@
+"""Tokens."""
+
+from collections.abc import Iterator
+
+from apple.api.base import Page
+from apple.api.tokens import IssuedToken, NewToken, Role, Token
+from apple_clients.calls.base import Calls
+from apple_clients.errors import checked
+from apple_clients.routes import route
+
+
+class TokenCalls(Calls):
+    def create_token(self, name: str, role: Role) -> IssuedToken:
+        body = checked(NewToken, name=name, role=role)
+        return self._api.call("POST", route("tokens"), IssuedToken, body)
+
+    def tokens(self) -> Iterator[Token]:
+        return self._api.items("GET", route("tokens"), Page[Token])
+
+    def revoke_token(self, name: str) -> Token:
+        return self._api.call("DELETE", route("tokens", name), Token)

@@ -1,0 +1,5 @@
+"""Backups."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}

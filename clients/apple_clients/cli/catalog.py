@@ -1,0 +1,5 @@
+"""Tags, search, alias history, diffs, cards and garbage collection."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}

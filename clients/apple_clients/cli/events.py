@@ -1,0 +1,5 @@
+"""Webhooks."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}

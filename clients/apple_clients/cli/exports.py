@@ -1,0 +1,5 @@
+"""Exports."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}

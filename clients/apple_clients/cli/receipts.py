@@ -1,0 +1,5 @@
+"""Receipts, the audit log and traces."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., None]] = {}

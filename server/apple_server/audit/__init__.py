@@ -1,0 +1,1 @@
+"""The audit log: every write and download, in a hash chain."""

@@ -1,0 +1,1 @@
+"""Tags, search, alias history, diffs, cards and garbage collection."""

@@ -1,0 +1,50 @@
+"""Requests as callers make them."""
+
+from collections.abc import Sequence
+
+from sqlmodel import Session
+
+from apple.api import erasures as api
+from apple_server.erasures.acceptance import accept
+from apple_server.erasures.reports import describe_erasure, dry_run
+from apple_server.erasures.selection import datasets_in, resolve
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Dataset
+from apple_server.tokens.caller import Caller
+
+
+def request(
+    store: Store,
+    caller: Caller,
+    reason: api.Reason,
+    scope: api.Scope,
+    requests: Sequence[api.Request],
+) -> list[api.Erasure]:
+    """All are accepted, or none."""
+    with store.db.write() as session:
+        datasets = _reach(session, caller, scope)
+        matches = resolve(session, store.pseudonyms, datasets, requests)
+        within = None if scope.all_datasets else datasets[0]
+        filed = accept(
+            session, caller.name, reason, within, list(zip(requests, matches, strict=True))
+        )
+    # Out here, so that a long list does not keep other writers waiting.
+    with store.db.read() as session:
+        return [
+            describe_erasure(session, erasure).with_ids(ids)
+            for erasure, ids in zip(filed, requests, strict=True)
+        ]
+
+
+def plan(store: Store, caller: Caller, reason: api.Reason, selection: api.Selection) -> api.Erasure:
+    with store.db.read() as session:
+        datasets = _reach(session, caller, selection)
+        (matches,) = resolve(session, store.pseudonyms, datasets, [selection])
+        return dry_run(session, matches, reason).with_ids(selection)
+
+
+def _reach(session: Session, caller: Caller, scope: api.Scope) -> list[Dataset]:
+    datasets = datasets_in(session, scope)
+    for dataset in datasets:
+        caller.require_whole(dataset)
+    return datasets

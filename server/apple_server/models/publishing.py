@@ -1,0 +1,43 @@
+"""From a finished build to a numbered version."""
+
+from itertools import groupby
+
+from sqlmodel import Session, insert
+
+from apple.models.ensemble import joint_digest
+from apple_server.audit.log import record
+from apple_server.graph.builder import Build
+from apple_server.graph.stages import heads
+from apple_server.storage.tables import Dataset, Job, Model, Version, VersionStage
+
+
+def publish(
+    session: Session, job: Job, model_id: int, build: Build, predecessor: int | None = None
+) -> Version:
+    model = session.get_one(Model, model_id)
+    model.last_version += 1
+    parts = {}
+    last = heads(build.stages, build.recipe.shards == "each")
+    for label, group in groupby(last, lambda stage: stage.label):
+        shards = list(group)
+        parts[label] = {
+            "records": sum(stage.seen for stage in shards),
+            "stages": sum(stage.label == label for stage in build.stages),
+            "digest": joint_digest([stage.digest or "" for stage in shards]),
+        }
+    version = Version(
+        model_id=model.id,
+        number=model.last_version,
+        recipe=build.recipe.model_dump(mode="json"),
+        device=build.device,
+        parts=parts,
+        predecessor=predecessor,
+    )
+    session.add(version)
+    session.flush()
+    if links := [{"version_id": version.id, "stage_id": stage.id} for stage in build.stages]:
+        session.exec(insert(VersionStage), params=links)
+    names = {"model": model.name, "dataset": session.get_one(Dataset, model.dataset_id).name}
+    lineage = {"version": version.number, "predecessor": predecessor, "job": job.id}
+    record(session, job.requested_by, "version.published", **names, **lineage)
+    return version

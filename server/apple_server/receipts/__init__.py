@@ -1,0 +1,1 @@
+"""Receipts, the audit log and traces."""

@@ -1,0 +1,1 @@
+"""Scoring versions on their dataset's evaluation set."""

@@ -1,0 +1,44 @@
+"""A version's scores are a stage, so a forget from the model or from the set destroys them."""
+
+from collections.abc import Iterable
+
+from sqlmodel import Session, col, select, update
+
+from apple.api.predictions import Scores
+from apple_server.storage.database import among
+from apple_server.storage.tables import Dataset, Job, Source, Stage, State
+
+KIND = "score"
+
+
+def stored_scores(session: Session, version_ids: Iterable[int]) -> dict[int | None, Scores]:
+    query = select(Stage.version_id, Stage.summary, Stage.kind, Stage.state)
+    return {
+        version: Scores.model_validate(summary)
+        for version, summary, kind, state in session.exec(
+            query.where(among(col(Stage.version_id), version_ids))
+        )
+        if (kind, state) == (KIND, State.CLEAN)
+    }
+
+
+def headline(scores: Scores) -> float | None:
+    """The one figure by which versions are compared. Higher is better."""
+    return scores.r2 if scores.accuracy is None else scores.accuracy
+
+
+def outdate_scores(session: Session, dataset: Dataset) -> None:
+    """For when the evaluation set has grown: figures from two sets must not stand side by side."""
+    dataset.evaluations += 1
+    own = update(Stage).where(col(Stage.dataset_id) == dataset.id, col(Stage.kind) == KIND)
+    session.exec(own.values(state=State.DESTROYED, key=None, summary=None))
+    queue_scoring(session, dataset.id)
+
+
+def queue_scoring(session: Session, dataset_id: int) -> None:
+    has_set = select(Source.id).where(Source.dataset_id == dataset_id, col(Source.evaluation))
+    queued = select(Job.id).where(
+        Job.dataset_id == dataset_id, Job.kind == KIND, Job.status == "queued"
+    )
+    if session.exec(has_set.limit(1)).first() and not session.exec(queued).first():
+        session.add(Job(kind=KIND, dataset_id=dataset_id))

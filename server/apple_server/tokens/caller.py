@@ -1,0 +1,48 @@
+"""Who is asking, and which security labels they are cleared for."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, true
+from sqlalchemy.orm import Mapped
+from sqlmodel import Session, select
+
+from apple_server.errors import ForbiddenError
+from apple_server.storage.tables import Dataset
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    role: str
+    clearances: frozenset[str] | None
+    """None for every label."""
+
+    def sees(self, *labels: str) -> bool:
+        return self.clearances is None or self.clearances.issuperset(labels)
+
+    def cleared(self, label: Mapped[str]) -> ColumnElement[bool]:
+        """`sees`, as a condition on a column."""
+        return true() if self.clearances is None else label.in_(self.clearances)
+
+    def require(self, label: str) -> None:
+        if not self.sees(label):
+            raise ForbiddenError(f'Token "{self.name}" is not cleared for the label "{label}".')
+
+    def require_whole(self, dataset: Dataset) -> None:
+        """For what concerns all of a dataset, and must never act on a part of it in silence."""
+        if not self.sees(*dataset.labels):
+            raise ForbiddenError(
+                f'This concerns all of "{dataset.name}", and token "{self.name}" is not cleared '
+                "for every label in it. Use a token that is."
+            )
+
+    def partly_hidden(self, session: Session) -> list[int]:
+        """The datasets that `require_whole` refuses."""
+        if self.clearances is None:
+            return []
+        datasets = session.exec(select(Dataset.id, Dataset.labels))
+        return [dataset for dataset, labels in datasets if not self.sees(*labels)]
+
+
+OWNER = Caller("(owner)", "admin", None)
+"""Whoever works on the folder itself."""

@@ -1,0 +1,21 @@
+"""The tables of what the registry does in the background."""
+
+from collections.abc import Callable
+
+from apple_server.erasures.job import erase
+from apple_server.erasures.sources import expire_sources
+from apple_server.jobs.chores import Chore
+from apple_server.jobs.lease import Lease
+from apple_server.models.succession import succeed
+from apple_server.models.training import train
+from apple_server.models.verification import verify
+from apple_server.scoring.measuring import score
+
+JOBS: dict[str, Callable[[Lease], None]] = {
+    "train": train,
+    "erase": erase,
+    "succeed": succeed,
+    "verify": verify,
+    "score": score,
+}
+CHORES: list[Chore] = [expire_sources]
