@@ -1,12 +1,15 @@
 """What the calls of every feature share."""
 
 from collections.abc import Iterable, Mapping
+from datetime import date
 from typing import Any
 
 from apple_clients.connection import Connection
 
 Texts = str | Iterable[str]
 Row = Mapping[str, Any]
+When = date | str
+"""A date, a datetime, or either in ISO 8601. With no zone it is in UTC."""
 
 
 class Calls:

@@ -1,12 +1,14 @@
 """Datasets, sources and records."""
 
 from collections.abc import Iterable, Iterator
+from types import EllipsisType
 from typing import Any
 
 from apple.api.base import Page
 from apple.api.datasets import (
     Added,
     AddOptions,
+    ChangedSource,
     Dataset,
     NewDataset,
     Record,
@@ -14,14 +16,16 @@ from apple.api.datasets import (
     SchemaChange,
     SchemaVersion,
     Source,
+    SourceChange,
 )
 from apple.api.lineage import Lineage
+from apple.api.predictions import Evaluation
 from apple.data.schema import Column, Schema
-from apple_clients.calls.base import Row, Texts, several
+from apple_clients.calls.base import Row, Texts, When, several
 from apple_clients.calls.erasures import ErasureCalls
 from apple_clients.errors import checked
 from apple_clients.files import StrPath
-from apple_clients.routes import route
+from apple_clients.routes import route, version_route
 
 
 class DatasetCalls(ErasureCalls):
@@ -55,6 +59,28 @@ class DatasetCalls(ErasureCalls):
 
     def sources(self, dataset: str) -> Iterator[Source]:
         return self._api.items("GET", route("datasets", dataset, "sources"), Page[Source])
+
+    def change_source(
+        self,
+        dataset: str,
+        source: str,
+        *,
+        label: str | None = None,
+        expires_at: When | EllipsisType | None = ...,
+        wait: bool = True,
+    ) -> ChangedSource:
+        """A new label revokes the versions that hold the source. `expires_at=None` means never."""
+        expiry = {} if expires_at is ... else {"expires_at": expires_at}
+        body = checked(SourceChange, source=source, label=label, **expiry)
+        path = route("datasets", dataset, "sources")
+        changed = self._api.call("PATCH", path, ChangedSource, body)
+        if wait and changed.erasure:
+            changed.erasure = self.wait_for_erasure(changed.erasure)
+        return changed
+
+    def scores(self, ref: str) -> Evaluation:
+        """How a version does on its dataset's evaluation set."""
+        return self._api.call("GET", version_route(ref, "scores"), Evaluation)
 
     def records(
         self,

@@ -1,12 +1,16 @@
-"""Erasures."""
+"""Erasures, and the tombstones that they leave."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from apple.api.base import Page
-from apple.api.erasures import Erasure, Selection
-from apple_clients.calls.base import Calls, Texts, pace, several
+from apple.api.erasures import Erasure, Lift, Lifted, Request, RequestList, Selection
+from apple_clients.calls.base import Calls, Row, Texts, When, pace, several
+from apple_clients.connection import LARGEST_PAGE
 from apple_clients.errors import ErasureFailed, checked
 from apple_clients.routes import route
+
+_ID_FIELDS = ("sources", "subjects", "records")
 
 
 class ErasureCalls(Calls):
@@ -18,11 +22,18 @@ class ErasureCalls(Calls):
         sources: Texts = (),
         subjects: Texts = (),
         records: Texts = (),
+        reference: str | None = None,
+        received_at: When | None = None,
+        deadline: When | None = None,
         dry_run: bool = False,
         wait: bool = True,
     ) -> Erasure:
         """Takes data out of datasets and models. Ids that match nothing are in `unmatched`."""
-        selection = _selection(dataset, all_datasets, sources, subjects, records, dry_run)
+        ids = _fields(sources=sources, subjects=subjects, records=records)
+        terms = _fields(reference=reference, received_at=received_at, deadline=deadline)
+        selection = checked(
+            Selection, dataset=dataset, all_datasets=all_datasets, dry_run=dry_run, **ids, **terms
+        )
         return self._erase("forget", selection, wait)
 
     def retire(
@@ -33,22 +44,70 @@ class ErasureCalls(Calls):
         sources: Texts = (),
         subjects: Texts = (),
         records: Texts = (),
+        reference: str | None = None,
+        received_at: When | None = None,
+        deadline: When | None = None,
         dry_run: bool = False,
         wait: bool = True,
     ) -> Erasure:
         """As `forget`, for data that is merely old or wrong: it leaves no tombstone."""
-        selection = _selection(dataset, all_datasets, sources, subjects, records, dry_run)
+        ids = _fields(sources=sources, subjects=subjects, records=records)
+        terms = _fields(reference=reference, received_at=received_at, deadline=deadline)
+        selection = checked(
+            Selection, dataset=dataset, all_datasets=all_datasets, dry_run=dry_run, **ids, **terms
+        )
         return self._erase("retire", selection, wait)
 
     def _erase(self, verb: str, selection: Selection, wait: bool) -> Erasure:
         erasure = self._api.call("POST", route(verb), Erasure, selection)
         return (self.wait_for_erasure(erasure) if wait else erasure).with_ids(selection)
 
+    def forget_list(
+        self,
+        dataset: str | None = None,
+        requests: Iterable[Request | Row] = (),
+        all_datasets: bool = False,
+        wait: bool = True,
+    ) -> list[Erasure]:
+        """An erasure for each request, in their order. One retraining serves them all."""
+        given = [each if isinstance(each, Request) else _fields(**each) for each in requests]
+        body = checked(RequestList, dataset=dataset, all_datasets=all_datasets, requests=given)
+        filed = self._api.call("POST", route("forget", "list"), Page[Erasure], body).items
+        return [
+            (self.wait_for_erasure(erasure) if wait else erasure).with_ids(request)
+            for erasure, request in zip(filed, body.requests, strict=True)
+        ]
+
+    def lift(
+        self,
+        dataset: str | None = None,
+        *,
+        all_datasets: bool = False,
+        sources: Texts = (),
+        subjects: Texts = (),
+        records: Texts = (),
+    ) -> Lifted:
+        """Takes tombstones away, so that forgotten data may be added again."""
+        ids = _fields(sources=sources, subjects=subjects, records=records)
+        body = checked(Lift, dataset=dataset, all_datasets=all_datasets, **ids)
+        return self._api.call("POST", route("tombstones", "lift"), Lifted, body)
+
     def erasure(self, id: int, wait: float = 0) -> Erasure:
         return self._api.call("GET", route("forget", id), Erasure, wait=wait or None)
 
-    def erasures(self) -> Iterator[Erasure]:
-        return self._api.items("GET", route("forget"), Page[Erasure])
+    def erasures(
+        self, *, open: bool = False, overdue: bool = False, reference: str | None = None
+    ) -> Iterator[Erasure]:
+        """Newest first. `open` ones have not ended, and `overdue` ones had not by the deadline."""
+        search = {"open": open or None, "overdue": overdue or None, "reference": reference}
+        cursor = None
+        while True:
+            page = self._api.call(
+                "GET", route("forget"), Page[Erasure], limit=LARGEST_PAGE, cursor=cursor, **search
+            )
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
 
     def wait_for_erasure(
         self, erasure: Erasure | int, watch: Callable[[Erasure], None] | None = None
@@ -63,20 +122,10 @@ class ErasureCalls(Calls):
         return erasure
 
 
-def _selection(
-    dataset: str | None,
-    all_datasets: bool,
-    sources: Texts,
-    subjects: Texts,
-    records: Texts,
-    dry_run: bool,
-) -> Selection:
-    return checked(
-        Selection,
-        dataset=dataset,
-        all_datasets=all_datasets,
-        sources=several(sources),
-        subjects=several(subjects),
-        records=several(records),
-        dry_run=dry_run,
-    )
+def _fields(**given: Any) -> dict[str, Any]:
+    """Those of a request that were given, with a lone id taken as a list of one."""
+    return {
+        name: several(value) if name in _ID_FIELDS else value
+        for name, value in given.items()
+        if value is not None
+    }

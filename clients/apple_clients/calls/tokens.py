@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 from apple.api.base import Page
 from apple.api.tokens import IssuedToken, NewToken, Role, Token
-from apple_clients.calls.base import Calls
+from apple_clients.calls.base import Calls, Texts, several
 from apple_clients.errors import checked
 from apple_clients.routes import route
 
 
 class TokenCalls(Calls):
-    def create_token(self, name: str, role: Role) -> IssuedToken:
-        body = checked(NewToken, name=name, role=role)
+    def create_token(self, name: str, role: Role, clearances: Texts | None = None) -> IssuedToken:
+        """`clearances` are the labels that it may see, or "all". By default, the role's."""
+        labels = clearances if clearances is None or clearances == "all" else several(clearances)
+        body = checked(NewToken, name=name, role=role, clearances=labels)
         return self._api.call("POST", route("tokens"), IssuedToken, body)
 
     def tokens(self) -> Iterator[Token]:
