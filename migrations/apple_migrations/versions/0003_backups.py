@@ -1,8 +1,23 @@
 """Backups."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "backup",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("created_by", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("destroyed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("records", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("last_erasure", sa.Integer(), nullable=False),
+        sa.Column("open_erasures", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("ahead", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_backup"),
+    )
