@@ -89,6 +89,8 @@ def _settings(recipe: Recipe, schema: Schema) -> bytes:
         "columns": sorted((column.key, column.type) for column in schema.columns),
         "image_shape": schema.image_shape,
     }
+    if recipe.shards == "each":  # its shards are numbered another way, so they are not shared
+        settings["shards"] = recipe.shards
     return json.dumps(settings, sort_keys=True).encode()
 
 

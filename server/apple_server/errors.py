@@ -1,5 +1,7 @@
 """Refusals, each with the HTTP status that it becomes."""
 
+import errno
+
 from apple.errors import AppleError
 
 
@@ -43,3 +45,10 @@ class StoreError(RefusalError):
     """What is on disk is not what the registry left there."""
 
     status = 500
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """From the file system or from SQLite, whose error SQLAlchemy may have wrapped."""
+    cause = getattr(error, "orig", error)
+    full = getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    return full or getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"

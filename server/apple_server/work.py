@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from apple_server.erasures.destruction import vacuum_if_due
 from apple_server.erasures.job import erase
 from apple_server.erasures.sources import expire_sources
 from apple_server.jobs.chores import Chore
@@ -18,4 +19,4 @@ JOBS: dict[str, Callable[[Lease], None]] = {
     "verify": verify,
     "score": score,
 }
-CHORES: list[Chore] = [expire_sources]
+CHORES: list[Chore] = [expire_sources, vacuum_if_due]

@@ -91,7 +91,7 @@ class Story(RuleBasedStateMachine):
         era = f"{self.made}"
         new = [row.but(patient=f"{row.patient}/{era}") for row in new]
         new = [row.but(source=self._living(row.source)) for row in new]
-        new[0] = new[0].but(ward=f"only-{era}", age=1e9)
+        new[0] = new[0].but(ward=f"only-{era}-had", age=1e9)
         new[1] = new[2].but(visit=new[1].visit)
         assert self.registry.add_visits(new, self.schema).records == len(new)
         self.rows += new
@@ -184,7 +184,7 @@ class Story(RuleBasedStateMachine):
             with pytest.raises(ApiError, match="revoked"):
                 self.registry.weights(f"{one.model}:{one.version}")
         for ward in {row.ward for row in doomed if row.ward.startswith("only")}:
-            assert not residue.places_of(f"'{ward}'", self.registry.home)
+            assert not residue.places_of(ward, self.registry.home)
 
     def _choose(self, victim, dice):
         if victim in ("subject", "subjects", "oddity"):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, and_, col, or_, select
 
 from apple.api import datasets as api
 from apple.data import rows as fields
@@ -57,7 +58,13 @@ def search(store: Store, caller: Caller, dataset_id: int, wanted: api.RecordSear
     if wanted.subject is not None:
         query = query.where(Record.subject == store.pseudonyms.of("subject", wanted.subject))
     if wanted.record is not None:
-        query = query.where(Record.id == store.pseudonyms.of("record", wanted.record))
+        text, keyed = wanted.record, partial(store.pseudonyms.of, "record")
+        in_a_source = [
+            and_(Source.name == text[:at], Record.id == keyed(text[at + 1 :]))
+            for at, character in enumerate(text)
+            if character == "/"
+        ]
+        query = query.where(or_(Record.id == keyed(text), *in_a_source))
     return query
 
 

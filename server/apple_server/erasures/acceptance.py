@@ -3,7 +3,7 @@
 import calendar
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlmodel import Session, col, delete, func, insert, select
 
@@ -29,6 +29,7 @@ from apple_server.storage.tables import (
 )
 
 LEAVES_TOMBSTONES = ("forget", "expire")
+VACUUM_WITHIN = timedelta(minutes=10)
 
 
 def accept(
@@ -119,7 +120,9 @@ def _remove_records(session: Session, dataset: Dataset, records: Members) -> Non
         source.records -= lost
         if not source.records:
             session.delete(source)
-            dataset.vacuum_due = True  # a name is the one thing stored as it came
+    # A source's name is the one thing stored as it came, so that cannot wait.
+    due = now() + (VACUUM_WITHIN if all(source.records for source, _ in losses) else timedelta())
+    dataset.vacuum_by = min(dataset.vacuum_by or due, due)
     for block in blocks_holding(session, dataset.id, records):
         block.tainted = True
 

@@ -9,6 +9,7 @@ from apple.api.erasures import Ids, Scope, Unmatched
 from apple_server.datasets.service import find_dataset
 from apple_server.erasures.marks import Mark, all_marks, marked, marks_of
 from apple_server.errors import InvalidError
+from apple_server.storage.database import among
 from apple_server.storage.members import Members, members_of
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.tables import Dataset, Record, Source
@@ -55,11 +56,14 @@ def _matches(
     for kind, texts in ids.ids().items():
         for position, text in enumerate(texts):
             meanings = marks_of(pseudonyms, kind, text)
-            for dataset, held in hits:
-                named = {number for mark in meanings for number in held.get(mark, ())}
-                if kind == "record" and len(named) > 1:
-                    raise _ambiguous(session, dataset, text, named)
-                numbers[dataset.id] |= named
+            named = {
+                dataset.id: {number for mark in meanings for number in held.get(mark, ())}
+                for dataset, held in hits
+            }
+            if kind == "record" and sum(map(len, named.values())) > 1:
+                _require_one_source(session, text, named)
+            for dataset_id, own in named.items():
+                numbers[dataset_id] |= own
             if meant := [mark for mark in meanings if any(mark in held for _, held in hits)]:
                 marks |= dict.fromkeys(meant, True)
             else:
@@ -69,12 +73,15 @@ def _matches(
     return Matches([match for match in found if len(match.records)], marks, unmatched)
 
 
-def _ambiguous(session: Session, dataset: Dataset, text: str, named: set[int]) -> InvalidError:
+def _require_one_source(session: Session, text: str, named: dict[int, set[int]]) -> None:
     """Sources number their rows on their own, so one id can be two people's. A guess is final."""
-    theirs = Record.dataset_id == dataset.id, col(Record.number).in_(sorted(named)[:5])
-    sources = session.exec(select(Source.name).join(Record).where(*theirs))
-    keys = ", ".join(f"{source}/{text}" for source in sorted(sources))
-    return InvalidError(
-        f'{len(named)} sources of "{dataset.name}" have a record "{text}". '
-        f"Name each one that you mean with its source, as in {keys}."
-    )
+    sources: set[str] = set()
+    for dataset_id, numbers in named.items():
+        theirs = Record.dataset_id == dataset_id, among(col(Record.number), numbers)
+        sources.update(session.exec(select(Source.name).join(Record).where(*theirs)))
+    if len(sources) > 1:
+        keys = ", ".join(f"{source}/{text}" for source in sorted(sources)[:5])
+        raise InvalidError(
+            f'{len(sources)} sources have a record "{text}". '
+            f"Name each one that you mean with its source, as in {keys}."
+        )

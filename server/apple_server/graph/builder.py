@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlmodel import Session
+from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
 from apple.graph.plan import plan
@@ -16,7 +16,8 @@ from apple_server.graph.slices import provide
 from apple_server.graph.stages import Progress, match
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
-from apple_server.storage.tables import StageParent
+from apple_server.storage.database import among
+from apple_server.storage.tables import StageParent, State
 from apple_server.tasks.training import Assignment, Trained, train
 
 LAUNCH_BYTES = 4 << 30
@@ -50,12 +51,16 @@ class Build:
             partial(training, [self._assign(shard) for shard in group], self.device)
             for group in self._groups(list(shards.values()))
         ]
-        for step in self.lease.run(self.lease.crew.trainers[self.device], tasks):
-            with self.lease.commit() as (session, job):
+        # A training gives way to a forget at once. An erasure first ends the stage that it is on,
+        # if that is still clean, or a stream of forgets would keep every one of them from ending.
+        lease = self.lease.despite_forgets(self._is_clean) if self.lease.urgent else self.lease
+        for step in lease.run(lease.crew.trainers[self.device], tasks):
+            with lease.commit() as (session, job):
                 store.keep(session, [trained.blob for trained in step if trained.blob])
                 for trained in step:
                     self._record(session, shards[trained.stage.shard], trained)
                 job.stages_done += len(step)
+            self.lease.confirm()
 
     @property
     def stages(self) -> list[tables.Stage]:
@@ -67,6 +72,11 @@ class Build:
             self.progress = match(
                 session, chains, self.kin, lambda found: not self.afresh or found.job_id == job_id
             )
+
+    def _is_clean(self, session: Session) -> bool:
+        """Every stage that it trains descends from these slices alone."""
+        own = among(col(tables.Slice.id), [piece.id for piece in self._slices.values()])
+        return set(session.exec(select(tables.Slice.state).where(own))) <= {State.CLEAN}
 
     def _unfinished(self) -> list[Progress]:
         return [shard for shard in self.progress if shard.missing]

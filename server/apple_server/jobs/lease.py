@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from sqlmodel import Session, select
 
@@ -30,8 +30,23 @@ class Lease:
     erasures: int
     """The dataset's count at that time."""
     stopping: threading.Event
-    cpu_seconds: float = 0
+    spendings: list[float] = field(default_factory=list)
+    """The CPU-seconds of each task so far."""
+    _spared: Callable[[Session], bool] = lambda _: False
     _checked: float = 0
+
+    @property
+    def urgent(self) -> bool:
+        return self.job.kind == "erase"
+
+    def despite_forgets(self, spared: Callable[[Session], bool]) -> "Lease":
+        """The same hold, which a later forget does not end while it has spared the work at hand."""
+        return replace(self, _spared=spared)
+
+    @property
+    def heedless(self) -> "Lease":
+        """For work that no forget can make wrong."""
+        return self.despite_forgets(lambda _: True)
 
     @contextmanager
     def commit(self) -> Iterator[tuple[Session, Job]]:
@@ -46,7 +61,7 @@ class Lease:
         with self.commit() as (session, job):
             yield session, job
             job.status, job.error, job.finished_at = "done", None, now()
-            job.cpu_seconds += self.cpu_seconds
+            job.cpu_seconds += sum(self.spendings)
 
     def run(self, pool: Pool, tasks: Iterable[Task[Value]]) -> Iterator[Value]:
         return pool.run(tasks, self)
@@ -61,10 +76,12 @@ class Lease:
             self._confirm(session)
 
     def spent(self, cpu_seconds: float) -> None:
-        self.cpu_seconds += cpu_seconds
+        self.spendings.append(cpu_seconds)
 
     def _confirm(self, session: Session) -> None:
         held = select(Job.status, Job.lease, Dataset.erasures).join(Dataset)
-        state = session.exec(held.where(Job.id == self.job.id)).one()
-        if self.stopping.is_set() or tuple(state) != ("running", self.token, self.erasures):
+        status, token, erasures = session.exec(held.where(Job.id == self.job.id)).one()
+        if self.stopping.is_set() or (status, token) != ("running", self.token):
+            raise LeaseEndedError
+        if erasures != self.erasures and not self._spared(session):
             raise LeaseEndedError

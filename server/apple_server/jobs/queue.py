@@ -3,36 +3,38 @@
 import os
 import socket
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlmodel import Session, and_, col, or_, select
 
 from apple_server.storage.tables import Job, now
 
-RETRY_ERASURE_AFTER = timedelta(seconds=30)
+RETRY_AFTER = timedelta(seconds=30)
 
 
 def this_process() -> str:
     return f"{os.getpid()}@{socket.gethostname()}"
 
 
-def claimable(session: Session, own: Collection[int]) -> list[Job]:
-    """At most one for each dataset. `own` are the datasets that the caller is working on."""
-    # An erasure is owed whatever went wrong, so it is tried again until it is done.
-    owed = and_(Job.status == "failed", Job.kind == "erase")
+def claimable(session: Session, own: Collection[int], since: datetime) -> list[Job]:
+    """At most one for each dataset. `own` are the datasets that the caller is working on.
+
+    What has failed `since` the caller started rests a while. A restart tries it at once.
+    """
+    owed = and_(Job.status == "failed", col(Job.owed))
     unfinished = select(Job).where(or_(col(Job.status).in_(("queued", "running")), owed))
     jobs = session.exec(unfinished.order_by(col(Job.kind) != "erase", col(Job.id))).all()
     taken = {job.dataset_id for job in jobs if job.status == "running" and _held(job)}.union(own)
     chosen = []
     for job in jobs:
-        if job.dataset_id not in taken and not _resting(job):
+        if job.dataset_id not in taken and not _resting(job, since):
             taken.add(job.dataset_id)
             chosen.append(job)
     return chosen
 
 
-def _resting(job: Job) -> bool:
-    return job.finished_at is not None and now() < job.finished_at + RETRY_ERASURE_AFTER
+def _resting(job: Job, since: datetime) -> bool:
+    return job.finished_at is not None and job.finished_at > max(since, now() - RETRY_AFTER)
 
 
 def _held(job: Job) -> bool:

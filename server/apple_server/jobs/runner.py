@@ -10,6 +10,7 @@ from sqlalchemy.exc import OperationalError
 from sqlmodel import col, update
 
 from apple.errors import AppleError
+from apple_server.errors import is_disk_full
 from apple_server.jobs.lease import Lease, LeaseEndedError
 from apple_server.jobs.queue import claimable, this_process
 from apple_server.storage.blobs import new_writer
@@ -39,7 +40,7 @@ class Runner:
         self._stopping = threading.Event()
         self._lock = threading.Lock()
         self._active: dict[int, tuple[Lease, threading.Thread]] = {}
-        self._renewed = now()
+        self._started = self._renewed = now()
         self._thread = threading.Thread(target=self._loop, name="runner", daemon=True)
 
     def start(self) -> None:
@@ -57,7 +58,9 @@ class Runner:
         """Returns when no erasure is left that this process could be working on."""
         while True:
             with self._lock, self._store.db.read() as session:
-                jobs = claimable(session, ()) + [lease.job for lease, _ in self._active.values()]
+                jobs = claimable(session, (), self._started) + [
+                    lease.job for lease, _ in self._active.values()
+                ]
             if not any(job.kind == "erase" for job in jobs):
                 return
             time.sleep(0.02)
@@ -84,11 +87,11 @@ class Runner:
     def _claim(self) -> None:
         with self._lock:
             with self._store.db.read() as session:
-                if not any(map(self._has_room, claimable(session, self._active))):
+                if not any(map(self._has_room, claimable(session, self._active, self._started))):
                     return
             with self._store.db.write() as session:
                 claimed = []
-                for job in filter(self._has_room, claimable(session, self._active)):
+                for job in filter(self._has_room, claimable(session, self._active, self._started)):
                     former, token = job.lease, new_writer()
                     job.status, job.finished_at = "running", None
                     job.lease, job.holder = token, this_process()
@@ -128,7 +131,7 @@ class Runner:
             if (job.status, job.lease) != ("running", lease.token):
                 return
             job.status = "queued"
-            job.cpu_seconds += lease.cpu_seconds
+            job.cpu_seconds += sum(lease.spendings)
             # What a forget pulls from under a job is no fault of the job's, whatever it raised.
             overtaken = session.get_one(Dataset, job.dataset_id).erasures != lease.erasures
             if overtaken or isinstance(error, LeaseEndedError):
@@ -136,6 +139,7 @@ class Runner:
             job.failures += 1
             if not isinstance(error, WorkerLostError) or job.failures >= TRIES:
                 job.status, job.error, job.finished_at = "failed", _explain(error), now()
+                job.owed = job.kind == "erase" or is_disk_full(error)
 
 
 def _explain(error: Exception) -> str:
@@ -146,6 +150,7 @@ def _explain(error: Exception) -> str:
         case WorkerLostError():
             return f"A worker process died {TRIES} times. It may need more memory, or more shards."
         case OSError(strerror=str(cause)) | OperationalError(orig=cause):
-            return f"The registry's storage failed: {cause}."
+            later = " The job goes on by itself once there is room." if is_disk_full(error) else ""
+            return f"The registry's storage failed: {cause}.{later}"
     log.error("A job failed.", exc_info=error)
     return "The job failed on a fault in APPLE. The server's log has the details."

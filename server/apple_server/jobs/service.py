@@ -43,7 +43,7 @@ def cancel(session: Session, caller: Caller, job: Job) -> None:
     """The stages that it has finished stay, and the next training starts from them."""
     if job.kind == "erase":
         raise ConflictError(f"Job {job.id} is an erasure. Once accepted, it cannot be cancelled.")
-    if job.status in ("done", "failed"):
+    if job.status == "done" or (job.status == "failed" and not job.owed):
         raise ConflictError(f"Job {job.id} has ended already: it is {job.status}.")
     job.status, job.finished_at = "cancelled", job.finished_at or now()
     record(session, caller.name, "job.cancelled", job=job.id)

@@ -7,7 +7,7 @@ from sqlmodel import Session
 from apple.api import models as api
 from apple.api.jobs import Built
 from apple.models.architecture import Device
-from apple.recipe import Recipe
+from apple.recipe import Recipe, RecipeChoices
 from apple.value import Value
 from apple_server.datasets.records import training_records
 from apple_server.datasets.service import schema_of
@@ -31,7 +31,8 @@ class Order(Value):
     """The parameters of a training job."""
 
     model_id: int
-    recipe: Recipe
+    choices: RecipeChoices
+    """Applied when the job starts, to the recipe as the trainings before it have left it."""
     device: Device
     rebuild: bool
 
@@ -48,17 +49,17 @@ def training_job(
             f'Model "{name}" is trained on "{dataset.name}", and stays with it. '
             f'Give the model for "{request.dataset}" another name.'
         )
-    recipe = recipe_from(session, dataset, request.recipe, Recipe.model_validate(model.recipe))
-    order = Order(model_id=model.id, recipe=recipe, device=device, rebuild=request.rebuild)
+    _amended(session, model, request.recipe)  # refuses now what the job would fail on
+    order = Order(model_id=model.id, choices=request.recipe, device=device, rebuild=request.rebuild)
     parameters = order.model_dump(mode="json")
     return Job(kind="train", dataset_id=dataset.id, model_id=model.id, parameters=parameters)
 
 
 def train(lease: Lease) -> None:
     started, order = time.monotonic(), Order.model_validate(lease.job.parameters)
-    recipe = order.recipe
     with lease.store.db.read() as session:
         dataset = session.get_one(Dataset, lease.job.dataset_id)
+        recipe = _amended(session, session.get_one(Model, order.model_id), order.choices)
         schema = schema_of(session, dataset, recipe.schema_version)
         records = training_records(session, dataset.id)
         latest = aliased(session, order.model_id, api.LATEST)
@@ -113,6 +114,11 @@ def built(
             "notes": notes,
         }
     ).model_dump(mode="json")
+
+
+def _amended(session: Session, model: Model, choices: RecipeChoices) -> Recipe:
+    dataset = session.get_one(Dataset, model.dataset_id)
+    return recipe_from(session, dataset, choices, Recipe.model_validate(model.recipe))
 
 
 def _is_built_by(session: Session, version: Version, build: Build) -> bool:

@@ -87,7 +87,7 @@ class Dataset(Table, table=True):
     """How often its evaluation set has grown."""
     labels: list[str] = _json(list)
     """Every label that a source of it has had."""
-    vacuum_due: bool = False
+    vacuum_by: datetime | None = None
     created_at: datetime = Field(default_factory=now)
 
 
@@ -247,6 +247,8 @@ class Job(Table, table=True):
     holder: str | None = None
     lease_until: datetime | None = None
     failures: int = 0
+    owed: bool = False
+    """It has failed, and is tried again until it is done."""
     stages_done: int = 0
     stages_to_do: int = 0
     cpu_seconds: float = 0

@@ -11,6 +11,7 @@ from apple.data import rows as fields
 from apple.data.schema import Schema
 from apple.graph.placement import shards_of, slices_of
 from apple.recipe import Recipe
+from apple_server.errors import StoreError
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, union
 from apple_server.tasks.arrow import Rows, conform, known_to, seal_table
@@ -58,6 +59,16 @@ def cut(
     for name, members in wanted.items():
         rows = table.take(everyone.searchsorted(members))
         yield Cut(name, seal_table(blobs, rows, writer), classes_in(rows))
+
+
+def rewrite(
+    blobs: Blobs, writer: str, name: int, block: Rows, kept: Members
+) -> Iterator[tuple[int, Cut | StoreError]]:
+    """One block that cannot be read must not keep the others from being rewritten."""
+    try:
+        yield name, next(cut(blobs, writer, [block], {name: kept}))
+    except StoreError as error:
+        yield name, error
 
 
 def classes_in(rows: pa.Table) -> list[str]:

@@ -1,6 +1,5 @@
 """The one place where an error becomes a response, as an RFC 9457 problem document."""
 
-import errno
 import re
 from http import HTTPStatus
 from typing import Any
@@ -13,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from apple.api.base import Problem
 from apple.errors import AppleError
-from apple_server.errors import RefusalError
+from apple_server.errors import RefusalError, is_disk_full
 from apple_server.workers.pool import WorkerLostError
 
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
@@ -56,9 +55,8 @@ def _problem(error: Exception) -> Problem:
             detail = "The worker process died, and nothing was changed. Send the request again."
             return _document(503, "unavailable", detail)
         case OSError(strerror=str(cause)) | OperationalError(orig=cause):
-            full = getattr(error, "errno", None) == errno.ENOSPC or "is full" in str(cause)
             detail = f"The registry's storage failed: {cause}. Mend that, and send it again."
-            return _document(507 if full else 500, "store", detail)
+            return _document(507 if is_disk_full(error) else 500, "store", detail)
     return _document(500, "fault", "This is a fault in APPLE. The server's log has the details.")
 
 

@@ -31,6 +31,10 @@ class WorkerLostError(Exception):
 
 
 class Overseer(Protocol):
+    @property
+    def urgent(self) -> bool:
+        """Whether its tasks get further workers when other work has taken them all."""
+
     def check(self) -> None:
         """Raises if the work should stop."""
 
@@ -86,7 +90,8 @@ class Pool:
         self._lock = threading.Lock()
         self._all: set[Worker] = set()
         self._idle: list[Worker] = []
-        self._turns: deque[object] = deque()
+        self._turns: dict[bool, deque[object]] = {True: deque(), False: deque()}
+        self._urgent: set[Worker] = set()
 
     def warm(self) -> None:
         with self._lock:
@@ -102,10 +107,11 @@ class Pool:
     ) -> Iterator[Value]:
         """Yields what the tasks yield, as it comes. When it ends, none of them is running."""
         waiting, caller = deque(tasks), object()
+        urgent = overseer is not None and overseer.urgent
         busy: dict[Connection, Worker] = {}
         try:
             while waiting or busy:
-                while waiting and (worker := self._take(caller)):
+                while waiting and (worker := self._take(caller, urgent)):
                     busy[worker.connection] = worker
                     worker.send(waiting.popleft())
                 for connection in wait(list(busy), POLL_SECONDS):
@@ -123,7 +129,7 @@ class Pool:
                     overseer.check()
         finally:
             with self._lock, suppress(ValueError):
-                self._turns.remove(caller)
+                self._turns[urgent].remove(caller)
             self._stop(list(busy.values()))
 
     def call(self, task: Task[Value]) -> Value:
@@ -137,22 +143,28 @@ class Pool:
         for worker in workers:
             worker.kill()
 
-    def _take(self, caller: object) -> Worker | None:
-        """Callers take turns, so that a long training does not keep a forget waiting."""
+    def _take(self, caller: object, urgent: bool) -> Worker | None:
+        """Callers take turns. A task can run for hours, so a forget waits only for forgets."""
         with self._lock:
-            if caller not in self._turns:
-                self._turns.append(caller)
+            turns = self._turns[urgent]
+            if caller not in turns:
+                turns.append(caller)
             for dead in [worker for worker in self._idle if worker.process.poll() is not None]:
                 self._idle.remove(dead)
                 self._all.remove(dead)
                 dead.kill()
-            if self._turns[0] is not caller or not (self._idle or len(self._all) < self.size):
+            at_work = len(self._urgent) if urgent else len(self._all) - len(self._idle)
+            if turns[0] is not caller or at_work >= self.size:
                 return None
-            self._turns.popleft()
-            return self._idle.pop() if self._idle else self._spawn()
+            turns.popleft()
+            worker = self._idle.pop() if self._idle else self._spawn()
+            if urgent:
+                self._urgent.add(worker)
+            return worker
 
     def _give_back(self, worker: Worker) -> None:
         with self._lock:
+            self._urgent.discard(worker)
             self._idle.append(worker)
 
     def _spawn(self) -> Worker:
@@ -172,3 +184,4 @@ class Pool:
             worker.kill()
             with self._lock:
                 self._all.discard(worker)
+                self._urgent.discard(worker)

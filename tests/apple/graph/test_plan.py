@@ -61,6 +61,7 @@ def test_the_key_covers_every_setting_but_placement():
     for name, value in OTHER_SETTINGS.items():
         assert not set(keys(SLICES)) & set(keys(SLICES, **{name: value})), name
     assert keys(SLICES) == keys(SLICES, shards=9, place_by="record")
+    assert not set(keys(SLICES)) & set(keys(SLICES, shards="each"))
 
 
 @pytest.mark.parametrize("choices", [{}, MONTHLY])
