@@ -12,6 +12,9 @@ from apple.value import Value
 
 LATEST = "latest"
 
+Status = Literal["ready", "revoked", "collected"]
+Reason = Annotated[str, Field(max_length=1000)]
+
 
 class NewModel(Value):
     name: Name
@@ -25,7 +28,13 @@ class Model(Body):
     dataset: str
     recipe: Recipe
     """What the next training uses. Each version keeps its own."""
+    description: str
+    tags: dict[str, str]
     aliases: dict[str, int]
+    protected_aliases: list[str]
+    """The names that only an admin may set or remove."""
+    alert_margin: float
+    """How far a successor's score may fall below its predecessor's without an alert."""
     created_at: datetime
 
 
@@ -57,8 +66,11 @@ class Stage(Body):
 class Version(Body):
     model: str
     version: int
-    status: Literal["ready", "revoked"]
+    status: Status
+    """A forget revokes a version, and `apple gc` collects one. Either way its weights are gone."""
     dataset: str
+    description: str
+    tags: dict[str, str]
     recipe: Recipe
     device: Literal["cpu", "cuda"]
     labels: list[str]
@@ -66,7 +78,7 @@ class Version(Body):
     records: int
     stages_total: int
     digest: str | None
-    """Of all its tensors: equal digests mean equal bits. Null once it is revoked."""
+    """Of all its tensors: equal digests mean equal bits. Null unless it is ready."""
     aliases: list[str]
     scores: Scores | None
     """On the evaluation set, for a caller who is cleared for the whole dataset."""
@@ -75,6 +87,7 @@ class Version(Body):
     successor: int | None
     created_at: datetime
     revoked_at: datetime | None
+    collected_at: datetime | None
 
 
 class VersionDetail(Version):
@@ -84,9 +97,16 @@ class VersionDetail(Version):
 class AliasTarget(Value):
     version: Annotated[int, Field(ge=1, lt=2**31)] | str
     """A number, or another alias."""
+    protected: bool | None = None
+    """For an admin to set. Left out, it stays as it is."""
+    reason: Reason | None = None
+    """Kept in the alias's history."""
 
 
 class Alias(Body):
     model: str
     alias: str
     version: int
+    status: Status
+    """`revoked` from the acceptance of a forget until the alias moves to the successor."""
+    protected: bool

@@ -64,13 +64,20 @@ class ModelCalls(JobCalls):
     def version(self, ref: str) -> VersionDetail:
         return self._api.call("GET", version_route(ref), VersionDetail)
 
-    def alias(self, ref: str, name: str) -> Alias:
+    def alias(
+        self, ref: str, name: str, *, protected: bool | None = None, reason: str | None = None
+    ) -> Alias:
+        """Only an admin may change a `protected` one. `reason` goes into the alias's history."""
         target = Ref.parse(ref)
-        path = route("models", target.model, "aliases", name)
-        return self._api.call("PUT", path, Alias, checked(AliasTarget, version=target.version))
+        body = checked(AliasTarget, version=target.version, protected=protected, reason=reason)
+        return self._api.call("PUT", route("models", target.model, "aliases", name), Alias, body)
 
-    def remove_alias(self, model: str, name: str) -> Alias:
-        return self._api.call("DELETE", route("models", model, "aliases", name), Alias)
+    def resolve_alias(self, model: str, name: str) -> Alias:
+        return self._api.call("GET", route("models", model, "aliases", name), Alias)
+
+    def remove_alias(self, model: str, name: str, *, reason: str | None = None) -> Alias:
+        path = route("models", model, "aliases", name)
+        return self._api.call("DELETE", path, Alias, reason=reason)
 
     def start_successor(self, ref: str) -> Job:
         return self._api.call("POST", version_route(ref, "successor"), Job)

@@ -1,11 +1,14 @@
 """apple models, versions, alias and download"""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
+from click import UsageError
+from rich.table import Table
 from typer import Argument, Option
 
-from apple.api.models import Version
+from apple.api.models import Model, Version
 from apple.recipe import Recipe
 from apple_clients.cli.arguments import ModelName, Reference
 from apple_clients.cli.output import count, show, show_list, table
@@ -18,17 +21,32 @@ def models() -> None:
     """List the models."""
     with Client() as client:
         found = list(client.models())
+    show_list(found, model_table(found), "No models yet. `apple train` creates one.")
+
+
+def model_table(found: Sequence[Model]) -> Table:
     rows = [
         (
             model.name,
             model.dataset,
             _recipe_summary(model.recipe),
-            ", ".join(f"{name}={version}" for name, version in model.aliases.items()),
+            aliases_of(model),
+            pairs_of(model.tags),
         )
         for model in found
     ]
-    listing = table(["model", "dataset", "recipe", "aliases"], rows)
-    show_list(found, listing, "No models yet. `apple train` creates one.")
+    return table(["model", "dataset", "recipe", "aliases", "tags"], rows)
+
+
+def aliases_of(model: Model) -> str:
+    return ", ".join(
+        f"{name}={version}" + (" (protected)" if name in model.protected_aliases else "")
+        for name, version in model.aliases.items()
+    )
+
+
+def pairs_of(tags: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={value}" if value else name for name, value in tags.items())
 
 
 def _recipe_summary(recipe: Recipe) -> str:
@@ -43,19 +61,24 @@ def versions(model: ModelName) -> None:
     """List a model's versions, newest first."""
     with Client() as client:
         found = list(client.versions(model))
+    empty = f"{model} has no versions yet. `apple train` builds one."
+    show_list(found, version_table(found, with_model=False), empty)
+
+
+def version_table(found: Sequence[Version], with_model: bool) -> Table:
     rows = [
         (
-            version.version,
+            f"{version.model}:{version.version}" if with_model else version.version,
             _status(version),
             version.records,
             version.digest and version.digest[:12],
             ", ".join(version.aliases),
             version.created_at,
+            pairs_of(version.tags),
         )
         for version in found
     ]
-    listing = table(["version", "status", "records", "digest", "aliases", "created"], rows)
-    show_list(found, listing, f"{model} has no versions yet. `apple train` builds one.")
+    return table(["version", "status", "records", "digest", "aliases", "created", "tags"], rows)
 
 
 def _status(version: Version) -> str:
@@ -66,14 +89,22 @@ def alias(
     ref: Reference,
     name: Annotated[str, Argument(help="Such as production.")],
     remove: Annotated[bool, Option("--remove", help="Remove it from the model.")] = False,
+    protect: Annotated[
+        bool | None, Option("--protect/--unprotect", help="Whether only an admin may change it.")
+    ] = None,
+    reason: Annotated[str | None, Option(help="Kept in the alias's history.")] = None,
 ) -> None:
     """Give a version a movable name. A forget moves it to the successor."""
+    if remove and protect is not None:
+        raise UsageError("Set the protection first, and remove the alias with a second command.")
     with Client() as client:
-        named = (
-            client.remove_alias(Ref.parse(ref).model, name) if remove else client.alias(ref, name)
-        )
+        if remove:
+            named = client.remove_alias(Ref.parse(ref).model, name, reason=reason)
+        else:
+            named = client.alias(ref, name, protected=protect, reason=reason)
     state = "is removed. It was" if remove else "is"
-    show(named, [f"{named.model}@{named.alias} {state} version {named.version}."])
+    guard = " The name is protected." if named.protected else ""
+    show(named, [f"{named.model}@{named.alias} {state} version {named.version}.{guard}"])
 
 
 def download(

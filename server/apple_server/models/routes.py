@@ -1,6 +1,5 @@
-from functools import partial
-
 from fastapi import APIRouter
+from fastapi.concurrency import run_in_threadpool
 from sqlmodel import col, select
 
 from apple.api import models as api
@@ -13,7 +12,7 @@ from apple_server.models.succession import succession_job
 from apple_server.models.training import training_job
 from apple_server.models.verification import verification_job
 from apple_server.models.versions import find_version, require_ready
-from apple_server.models.views import describe_version, detail_version
+from apple_server.models.views import describe_versions, detail_version
 from apple_server.storage.tables import Model, Version
 from apple_server.web.access import Anyone, Trainer, TrainerOrEraser
 from apple_server.web.dependencies import CrewDep, StoreDep
@@ -50,34 +49,55 @@ def train(
         return submit(session, caller, training_job(session, caller, model, request, device))
 
 
+@router.get("/{model}/aliases/{alias}")
+async def resolve_alias(model: str, alias: str, store: StoreDep) -> api.Alias:
+    """The number that an alias stands for, and no more: cheap enough to poll."""
+    # One row by its keys takes less time than the hop to a thread.
+    with store.db.read() as session:
+        return aliases.resolve(session, model, alias)
+
+
 @router.put("/{model}/aliases/{alias}")
 def set_alias(
     model: str, alias: Name, body: api.AliasTarget, store: StoreDep, caller: Trainer
 ) -> api.Alias:
     with store.db.write() as session:
-        owner = find_model(session, model)
-        return aliases.set_alias(session, caller, owner, alias, str(body.version))
+        return aliases.set_alias(session, caller, find_model(session, model), alias, body)
 
 
 @router.delete("/{model}/aliases/{alias}")
-def remove_alias(model: str, alias: str, store: StoreDep, caller: Trainer) -> api.Alias:
+def remove_alias(
+    model: str, alias: str, store: StoreDep, caller: Trainer, reason: api.Reason | None = None
+) -> api.Alias:
     with store.db.write() as session:
-        return aliases.remove_alias(session, caller, find_model(session, model), alias)
+        return aliases.remove_alias(session, caller, find_model(session, model), alias, reason)
 
 
+# These two make their own hop to a thread. FastAPI would make a second, to check the answer.
 @router.get("/{model}/versions")
-def list_versions(model: str, store: StoreDep, paging: Paging, caller: Anyone) -> Page[api.Version]:
-    with store.db.read() as session:
-        own = select(Version).where(Version.model_id == find_model(session, model).id)
-        describe = partial(describe_version, caller)
-        return paging.page(session, own, col(Version.number), describe, newest_first=True)
+async def list_versions(
+    model: str, store: StoreDep, paging: Paging, caller: Anyone
+) -> Page[api.Version]:
+    def read() -> Page[api.Version]:
+        with store.db.read() as session:
+            own = select(Version.id).where(Version.model_id == find_model(session, model).id)
+            ids, cursor = paging.rows(session, own, col(Version.number), newest_first=True)
+            items = describe_versions(caller, session, ids)
+            return Page[api.Version](items=items, next_cursor=cursor)
+
+    return await run_in_threadpool(read)
 
 
 @router.get("/{model}/versions/{version}")
-def get_version(model: str, version: str, store: StoreDep, caller: Anyone) -> api.VersionDetail:
-    with store.db.read() as session:
-        found = find_version(session, find_model(session, model), version)
-        return detail_version(caller, session, found)
+async def get_version(
+    model: str, version: str, store: StoreDep, caller: Anyone
+) -> api.VersionDetail:
+    def read() -> api.VersionDetail:
+        with store.db.read() as session:
+            found = find_version(session, find_model(session, model), version)
+            return detail_version(caller, session, found)
+
+    return await run_in_threadpool(read)
 
 
 @router.post("/{model}/versions/{version}/verify", status_code=202)

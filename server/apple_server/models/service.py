@@ -1,10 +1,12 @@
 """Models and their recipes."""
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, select
 
 from apple.api import models as api
 from apple.recipe import Recipe, RecipeChoices, write_out
 from apple_server.audit.log import record
+from apple_server.catalog.tables import ModelNote, Note, Protection
 from apple_server.datasets.service import (
     dataset_named,
     find_dataset,
@@ -15,9 +17,11 @@ from apple_server.errors import ConflictError, InvalidError, NotFoundError
 from apple_server.storage.tables import Alias, Dataset, Model, Version
 from apple_server.tokens.caller import Caller
 
+_NAMED = select(Model).where(Model.name == bindparam("name"))
+
 
 def model_named(session: Session, name: str) -> Model | None:
-    return session.exec(select(Model).where(Model.name == name)).first()
+    return session.exec(_NAMED, params={"name": name}).first()
 
 
 def find_model(session: Session, name: str) -> Model:
@@ -48,11 +52,17 @@ def recipe_from(
 
 def describe_model(session: Session, model: Model) -> api.Model:
     aliases = select(Alias.name, Version.number).join(Version).where(Alias.model_id == model.id)
+    protected = select(Protection.alias).where(Protection.model_id == model.id)
+    note = session.get(ModelNote, model.id) or Note()
     return api.Model(
         name=model.name,
         dataset=session.get_one(Dataset, model.dataset_id).name,
         recipe=Recipe.model_validate(model.recipe),
+        description=note.description,
+        tags=note.tags,
         aliases=dict(session.exec(aliases).all()),
+        protected_aliases=sorted(session.exec(protected)),
+        alert_margin=model.alert_margin,
         created_at=model.created_at,
     )
 

@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
 from apple.recipe import Recipe
+from apple_server.catalog.tables import CollectedVersion
 from apple_server.datasets.service import schema_of
 from apple_server.errors import NotFoundError, RevokedError
 from apple_server.storage.tables import Alias, Dataset, Job, Model, Version
+
+_NUMBERED = select(Version).where(
+    Version.model_id == bindparam("model"), Version.number == bindparam("number")
+)
+_ALIASED = (
+    select(Version)
+    .join(Alias)
+    .where(Alias.model_id == bindparam("model"), Alias.name == bindparam("alias"))
+)
 
 
 def is_number(ref: str) -> bool:
@@ -16,13 +27,11 @@ def is_number(ref: str) -> bool:
 
 
 def numbered(session: Session, model_id: int, number: int) -> Version | None:
-    query = select(Version).where(Version.model_id == model_id, Version.number == number)
-    return session.exec(query).first()
+    return session.exec(_NUMBERED, params={"model": model_id, "number": number}).first()
 
 
 def aliased(session: Session, model_id: int, alias: str) -> Version | None:
-    query = select(Version).join(Alias).where(Alias.model_id == model_id, Alias.name == alias)
-    return session.exec(query).first()
+    return session.exec(_ALIASED, params={"model": model_id, "alias": alias}).first()
 
 
 def find_version(session: Session, model: Model, ref: str) -> Version:
@@ -51,14 +60,19 @@ def require_ready(session: Session, model: Model, version: Version) -> None:
     if version.revoked_at is None:
         return
     heir = last_heir(session, version)
-    revoked = f"{model.name}:{version.number} was revoked, because it held data that was forgotten."
+    name, collected = f"{model.name}:{version.number}", session.get(CollectedVersion, version.id)
+    revoked = (
+        f"{name} was collected by `apple gc`, so its weights are gone."
+        if collected
+        else f"{name} was revoked, because it held data that was forgotten."
+    )
     if heir.revoked_at is None:
         remedy = f"Use its successor, {model.name}:{heir.number}."
         raise RevokedError(f"{revoked} {remedy}", successor=heir.number)
     if aliases_of(session, heir) and (job := open_erasure(session, model.dataset_id)):
         raise RevokedError(f"{revoked} Job {job.id} is building its successor.", job=job.id)
-    remedy = f"`apple successor {model.name}:{version.number}` builds it without that data."
-    raise RevokedError(f"{revoked} {remedy}")
+    how = "again from the records that remain" if collected else "without that data"
+    raise RevokedError(f"{revoked} `apple successor {name}` builds it {how}.")
 
 
 def open_erasure(session: Session, dataset_id: int) -> Job | None:

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.api import tokens as api
@@ -16,13 +17,15 @@ from apple_server.tokens.caller import Caller
 FIRST_TOKEN_FILE = "admin-token"
 READER_CLEARANCES = ("public", "internal")
 
+_HOLDER = select(Token.name, Token.role, Token.clearances).where(Token.hash == bindparam("hash"))
+
 
 def new_secret() -> str:
     return f"apple_{secrets.token_urlsafe(32)}"
 
 
 def holder_of(session: Session, secret: str) -> Caller | None:
-    token = session.exec(select(Token).where(Token.hash == _hash(secret))).first()
+    token = session.connection().execute(_HOLDER, {"hash": _hash(secret)}).first()
     if token is None:
         return None
     clearances = None if token.clearances is None else frozenset(token.clearances)

@@ -24,7 +24,8 @@ def caller_for(registry: Context, token: str) -> Caller | None:
         return holder_of(session, token)
 
 
-def authenticate(request: Request, bearer: Bearer) -> Caller:
+async def authenticate(request: Request, bearer: Bearer) -> Caller:
+    """Never cached, so a revocation holds at once. One row by its key needs no thread."""
     if bearer is None:
         raise UnauthorizedError(
             "This needs a token: set APPLE_TOKEN, or send `Authorization: Bearer TOKEN`. "
