@@ -1,3 +1,5 @@
+import json
+
 import httpx
 import pytest
 
@@ -79,6 +81,7 @@ def test_every_route_needs_a_token_with_its_role(registry):
         ("POST", "/forget", {"subjects": ["a"]}, 422, "Name a dataset"),
         ("POST", "/forget", {"dataset": "visits", "subject": ["a"]}, 422, "subject"),
         ("POST", "/forget", {"dataset": "visits", "subjects": [7]}, 422, "string"),
+        ("POST", "/forget", {"dataset": "visits", "subjects": ["\ud800"]}, 422, "subjects"),
         ("POST", "/models/risk/train", {"recipe": {"shards": 0}}, 422, "shards"),
         ("POST", "/models/risk/train", {"dataset": "other"}, 409, "stays with it"),
         ("POST", "/models/risk/versions/1/predict", {"rows": []}, 422, "rows"),
@@ -91,7 +94,8 @@ def test_every_route_needs_a_token_with_its_role(registry):
 def test_an_error_is_a_problem_document_that_names_the_cause(
     trained, method, path, body, status, cause
 ):
-    answer = trained.http(method, path, json=body)
+    sent = {"content": json.dumps(body), "headers": {"Content-Type": "application/json"}}
+    answer = trained.http(method, path, **({} if body is None else sent))
     assert answer.headers["content-type"] == "application/problem+json"
     assert (answer.status_code, answer.json()["status"]) == (status, status)
     assert cause in answer.json()["detail"]

@@ -146,10 +146,15 @@ def test_ids_are_text_however_they_are_encoded(registry, rows):
 
 def test_an_id_that_two_sources_use_is_not_guessed_at(registry, rows):
     registry.add_visits([rows[0].but(source="a"), rows[1].but(source="b", visit=rows[0].visit)])
-    with pytest.raises(ApiError, match="a/visit-0, b/visit-0"):
+    registry.add_visits([rows[2].but(source="c", visit=rows[0].visit)], dataset="other")
+    with pytest.raises(ApiError, match=r"a/visit-0, b/visit-0\."):
         registry.forget("visits", records=["visit-0"])
     assert registry.forget("visits", records=["b/visit-0"]).records == 1
-    assert [record.key for record in registry.records("visits")] == ["a/visit-0"]
+    assert [record.key for record in registry.records("visits", record="a/visit-0")] == [
+        "a/visit-0"
+    ]
+    with pytest.raises(ApiError, match="a/visit-0, c/visit-0"):
+        registry.forget(all_datasets=True, records=["visit-0"])
 
 
 def test_one_request_reaches_every_model_of_every_dataset(registry, twin, rows):

@@ -1,5 +1,4 @@
 import json
-import sqlite3
 from contextlib import closing
 
 import numpy as np
@@ -12,11 +11,6 @@ from apple_clients import ApiError, JobFailed
 from apple_server.workers.crew import Crew
 from tests.support import patients
 from tests.support.registry import ROW, SMALL, eventually, twin_weights
-
-
-def execute(registry, statement):
-    with closing(sqlite3.connect(registry.home / "registry.db")) as database, database:
-        return database.execute(statement).fetchall()
 
 
 def test_training_again_builds_only_what_changed(registry, twin, rows):
@@ -105,9 +99,9 @@ def test_a_replay_gives_the_stored_bits_and_finds_each_kind_of_fault(registry, r
     # Clean in every way but its bits: another shard's checkpoint stands in for this one.
     first, second, third = (s for s in registry.version("risk").stages if s.slice == 2)
     other = f"(SELECT blob_id, digest FROM stage WHERE id = {second.id})"
-    execute(registry, f"UPDATE stage SET (blob_id, digest) = {other} WHERE id = {first.id}")
-    execute(registry, f"UPDATE stage SET key = x'00' WHERE id = {second.id}")
-    [(blob,)] = execute(registry, f"SELECT blob_id FROM stage WHERE id = {third.id}")
+    registry.execute(f"UPDATE stage SET (blob_id, digest) = {other} WHERE id = {first.id}")
+    registry.execute(f"UPDATE stage SET key = x'00' WHERE id = {second.id}")
+    [(blob,)] = registry.execute(f"SELECT blob_id FROM stage WHERE id = {third.id}")
     path = next(registry.home.glob(f"blobs/*/{blob}"))
     path.write_bytes(path.read_bytes()[:-1])
 
@@ -119,7 +113,7 @@ def test_a_replay_gives_the_stored_bits_and_finds_each_kind_of_fault(registry, r
 
 def test_after_an_upgrade_a_forget_is_still_cheap_and_a_replay_says_what_it_skips(registry, rows):
     registry.fit(rows)
-    execute(registry, "UPDATE stage SET fingerprint = 'an older torch'")
+    registry.execute("UPDATE stage SET fingerprint = 'an older torch'")
     rebuilt = registry.forget("visits", subjects=["patient-17"]).stages_trained
     found = registry.verify("risk")
     assert 1 <= rebuilt == found.stages_matched <= 3

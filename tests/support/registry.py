@@ -1,8 +1,9 @@
 """A real registry with one dataset of visits, and its twin."""
 
 import random
+import sqlite3
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +31,10 @@ class Registry(Client):
     def fit(self, rows, model="risk", **recipe):
         self.add_visits(rows)
         return self.train(model, "visits", **SMALL | recipe)
+
+    def execute(self, statement):
+        with closing(sqlite3.connect(self.home / "registry.db", 60)) as database, database:
+            return database.execute(statement).fetchall()
 
     def http(self, method, path, token=None, headers=(), **request):
         headers = {"Authorization": f"Bearer {token or self.server.token}", **dict(headers)}

@@ -1,11 +1,14 @@
 """Looking at jobs, and cancelling them."""
 
-from sqlmodel import Session
+from typing import Any
+
+from sqlmodel import Session, select
 
 from apple.api import jobs as api
 from apple_server.audit.log import record
 from apple_server.errors import ConflictError, NotFoundError
-from apple_server.storage.tables import Dataset, Job, Model, now
+from apple_server.scoring.stored import stored_scores
+from apple_server.storage.tables import Dataset, Job, Model, Version, now
 from apple_server.tokens.caller import Caller
 
 
@@ -22,9 +25,17 @@ def describe_job(session: Session, job: Job) -> api.Job:
         | {
             "dataset": session.get_one(Dataset, job.dataset_id).name,
             "model": session.get_one(Model, job.model_id).name if job.model_id else None,
-            "result": job.result or None,
+            "result": _result(session, job),
         }
     )
+
+
+def _result(session: Session, job: Job) -> dict[str, Any] | None:
+    if "scores" not in job.result:
+        return job.result or None
+    made = Version.model_id == job.model_id, Version.number == job.result["version"]
+    scores = stored_scores(session, session.exec(select(Version.id).where(*made)))
+    return job.result | {"scores": next(iter(scores.values()), None)}
 
 
 def submit(session: Session, caller: Caller, job: Job) -> api.Job:

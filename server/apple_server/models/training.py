@@ -109,7 +109,7 @@ def built(
             "stages_total": version.total("stages"),
             "device": version.device,
             "backends": sorted({stage.backend for stage in stages}),
-            "scores": stored_scores(session, [version.id]).get(version.id),
+            "scores": None,  # looked up when the job is read, since a forget may destroy them
             "seconds": time.monotonic() - started,
             "notes": notes,
         }

@@ -25,8 +25,8 @@ from apple_server.web.uploads import boundary_of
 
 KEPT = timedelta(days=1)
 ABANDONED = timedelta(minutes=10)
-READS = ("/predict", "/evaluate", "/search", "/trace")
-"""Posts that change nothing. Their answers come from data, so they must not be stored."""
+READS = ("/predict", "/evaluate", "/search", "/trace", "/backups")
+"""Posts whose answers come from data, and so must not be stored."""
 
 
 class Idempotency:
