@@ -32,7 +32,7 @@ def erase(lease: Lease) -> None:
             # Destruction waits for no retraining, and goes ahead even if there can be none.
             destruction = aside.submit(destroy, lease)
         trained, failure = _train(builds)
-        destruction.result()
+        failure = destruction.exception() or failure
 
     with lease.commit() if failure else lease.finish() as (session, job):
         for revoked_id, measured in trained.items():
@@ -49,7 +49,7 @@ def erase(lease: Lease) -> None:
         raise failure
 
 
-def _train(builds: dict[int, Build]) -> tuple[dict[int, Measured | None], AppleError | None]:
+def _train(builds: dict[int, Build]) -> tuple[dict[int, Measured | None], BaseException | None]:
     """One model that cannot be trained again must not keep the others from their successors."""
     trained: dict[int, Measured | None] = {}
     failure = None
