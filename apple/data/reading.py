@@ -1,12 +1,13 @@
 """The way in: from files to a proposed schema, and from files and a schema to records."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from apple.data import rows
-from apple.data.files import File, bundled, zip_members
+from apple.data.files import Bundle, File, bundled, zip_members
 from apple.data.hints import check_hints
 from apple.data.images import formats as image_formats
 from apple.data.images.proposal import propose_for_images
@@ -18,6 +19,7 @@ from apple.data.tables.json_lines import objects_table
 from apple.data.tables.proposal import propose_for_tables
 from apple.data.tables.records import TableReader
 from apple.data.tables.table import Request
+from apple.data.wording import listed
 from apple.errors import DataError
 
 __all__ = ["File", "Purpose", "check_hints", "propose_schema", "read_objects", "read_records"]
@@ -59,6 +61,8 @@ def read_records(
     if source is not None and not (source := id_key(source)):
         raise DataError("--source is empty. Give the source a name, or leave the option out.")
     with bundled(files, _is_archive, note) as bundles:
+        if purpose == "add" and source is None and schema.source_column is None:
+            _check_names_as_sources(bundles)
         if schema.kind == "image":
             for images in image_formats.open_sets(bundles, note):
                 yield from image_records(images, schema, options, purpose, source)
@@ -68,7 +72,8 @@ def read_records(
             for file in bundle.files:
                 if image_formats.recognise(file):
                     raise DataError(f"{file.name}: this holds images, but the dataset is a table.")
-                reader = TableReader(table_formats.open_table(file, request), schema, options)
+                table = table_formats.open_table(file, request)
+                reader = TableReader(table, schema, options, note)
                 yield from reader.records(purpose, source, id_key(bundle.name), ignore)
 
 
@@ -81,7 +86,22 @@ def read_objects(
     if schema.kind == "image":
         return image_objects("request", objects, schema)
     table = objects_table("request", lambda: enumerate(objects, 1), unit="row")
-    return pa.concat_tables(TableReader(table, schema, options).records("predict", None, "request"))
+    reader = TableReader(table, schema, options, _unheard)
+    return pa.concat_tables(reader.records("predict", None, "request"))
+
+
+def _check_names_as_sources(bundles: Sequence[Bundle]) -> None:
+    """A source is forgotten by its name, so it needs one, and one of its own."""
+    names = [id_key(bundle.name) for bundle in bundles]
+    if "" in names:
+        raise DataError("A file has no name that its source could take. Give one with --source.")
+    # Two folders of one name arrive as one, and show only by the files that both have.
+    for group in (names, *([file.name for file in bundle.files] for bundle in bundles)):
+        if repeated := [name for name, uses in Counter(group).items() if uses > 1]:
+            raise DataError(
+                f"More than one file is named {listed(repeated)}, so they would be one source. "
+                "Add each by itself with its own --source, or give --source if they are one."
+            )
 
 
 def _is_archive(file: File) -> bool:

@@ -6,15 +6,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import BeforeValidator, ValidationError, model_validator
 
 from apple.data.wording import listed
 from apple.errors import SchemaError
 from apple.value import Value
 
-Kind = Literal["table", "image"]
+
+def _is_not_text(kind: object) -> object:
+    if kind == "text":
+        raise ValueError("text datasets are not supported by this release; use table or image")
+    return kind
+
+
+Kind = Annotated[Literal["table", "image"], BeforeValidator(_is_not_text)]
 Task = Literal["classify", "regress"]
 ColumnType = Literal["number", "category", "date"]
 

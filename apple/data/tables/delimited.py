@@ -27,7 +27,8 @@ def open_table(file: File, request: Request) -> Table:
         header = find_header(file.name, dialect.top_rows(file.name, text), request)
     reader = _Reader(file, encoding, dialect, header)
     # Spreadsheets write semicolons where the comma is taken by numbers.
-    return Table(file.name, header.names, reader.batches, dialect.delimiter == ";")
+    commas = dialect.delimiter == ";"
+    return Table(file.name, header.names, reader.batches, commas, may_lack_a_header=True)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _Reader:
         delimiter = self.dialect.delimiter
         filled = {number: line for number, line in chunk if line.strip(delimiter + " \t\r\n")}
         text = "".join(filled.values())
-        if delimiter == " " or (self.dialect.has_quoting and '"' in text):
+        if delimiter == " " or '"' in text:
             return None
         names = [str(position) for position in range(len(self.header.fields))]
         content = text.encode()

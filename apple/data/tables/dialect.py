@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 
 from apple.data.files import File
 from apple.data.schema import column_key
@@ -16,27 +16,28 @@ from apple.errors import DataError
 
 # On a tie the earlier one wins: commas occur in values far more often than tabs do.
 _DELIMITERS = "\t;|,"
+_NO_DELIMITER = "\x1f"
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    has_quoting: bool = True
+    has_stray_quotes: bool = False
+    """Then each line is a row, whose quotes count only if they pair up within it."""
 
     def rows(
         self, file: str, lines: Iterable[str], first_line: int = 1, *, strict: bool = True
     ) -> Iterator[Row]:
         """Every row, blank ones too, with the line on which it begins."""
-        reader = csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE,
-            skipinitialspace=True,
-            strict=strict,
-        )
+        if self.has_stray_quotes:
+            yield from map(self._row_alone, count(first_line), lines)
+            return
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
         line = first_line
         try:
             for fields in reader:
+                if strict and first_line + reader.line_num > line + 1:
+                    self._check_is_one_row(file, Row(line, fields))
                 yield Row(line, fields)
                 line = first_line + reader.line_num
         except csv.Error as error:
@@ -44,6 +45,26 @@ class Dialect:
                 f"{file}, line {line}: a quote is not closed where its value ends, or the value is "
                 f'too long ({error}). Put the whole value in quotes, and write a quote in it as "".'
             ) from None
+
+    def _check_is_one_row(self, file: str, row: Row) -> None:
+        """Two stray quotes would hide the rows between them in a value, beyond any forget."""
+        lines = self.delimiter.join(row.fields).splitlines()
+        if len(lines) > 1 and all(
+            line.count(self.delimiter) == len(row.fields) - 1 for line in lines
+        ):
+            raise DataError(
+                f"{file}, line {row.line}: a quote joins {len(lines)} lines that are rows by "
+                'themselves. Put the whole value in quotes, and write a quote in it as "". '
+                "If it is one value, take out its line breaks."
+            )
+
+    def _row_alone(self, number: int, line: str) -> Row:
+        """A sound line reads as it would in a sound file, whatever the other lines hold."""
+        reader = csv.reader([line], delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        try:
+            return Row(number, next(reader))
+        except csv.Error:
+            return Row(number, line.rstrip("\r\n").split(self.delimiter))
 
     def top_rows(self, file: str, lines: Iterable[str]) -> list[Row]:
         rows = self.rows(file, lines, strict=False)
@@ -55,41 +76,50 @@ def detect_dialect(file: File, encoding: str, request: Request) -> Dialect:
         lines = list(islice(text, 2 * TOP_ROWS))
     declared = re.fullmatch(r'"?sep=([\t;|,])"?\s*', lines[0]) if lines else None
     delimiter = request.options.delimiter or (declared and declared[1])
-    delimiter = delimiter or max(_DELIMITERS, key=lambda each: _fit(each, lines, request))
-    if delimiter == "\t" and _has_literal_quotes(file, encoding):
-        request.note(f"{file.name}: its quotes do not pair up, so they were read as plain text")
-        return Dialect(delimiter, has_quoting=False)
+    delimiter = delimiter or _likeliest_delimiter(file.name, lines, request)
+    if delimiter == "\t" and _has_stray_quotes(file, encoding):
+        request.note(f"{file.name}: in lines whose quotes do not pair up, they are plain text")
+        return Dialect(delimiter, has_stray_quotes=True)
     return Dialect(delimiter)
 
 
-def _fit(delimiter: str, lines: Sequence[str], request: Request) -> tuple[int, int]:
-    """How many expected names the delimiter brings out, and then how many rows of one width."""
-    # Line by line, so that a stray quote under the wrong delimiter cannot swallow the rest.
-    rows = [
-        next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-        for line in lines
+def _likeliest_delimiter(file: str, lines: Sequence[str], request: Request) -> str:
+    splits = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
+    expected = set(map(column_key, request.options.columns or request.expected))
+    best = max(splits, key=lambda each: _fit(splits[each], expected, request))
+    headers = [row for rows in splits.values() for row in rows[:10] if row.keys & expected]
+    is_one_column = headers and all(len(row.fields) == 1 for row in headers)
+    if is_one_column and any(row.filled > 1 for row in splits[best]):
+        request.note(f"{file}: the header has one column, so {best!r} is part of the values")
+        return _NO_DELIMITER
+    return best
+
+
+def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
+    """Line by line, so that a stray quote under the wrong delimiter cannot swallow the rest."""
+    return [
+        Row(number, next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)))
+        for number, line in enumerate(lines, 1)
         if line.strip()
     ]
-    expected = set(map(column_key, request.options.columns or request.expected))
-    names = max((len(expected & set(map(column_key, row))) for row in rows[:10]), default=0)
-    widths = Counter(len(row) for row in rows if len(row) > 1)
+
+
+def _fit(rows: Sequence[Row], expected: set[str], request: Request) -> tuple[int, int]:
+    """How many expected names a delimiter brings out, and then how many rows of one width."""
+    names = max((len(expected & row.keys) for row in rows[:10]), default=0)
+    widths = Counter(len(row.fields) for row in rows if len(row.fields) > 1)
     given = widths[len(request.options.columns or ())]
     return names, given + max(widths.values(), default=0)
 
 
-def _has_literal_quotes(file: File, encoding: str) -> bool:
+def _has_stray_quotes(file: File, encoding: str) -> bool:
     """Some programs quote the values of a TSV file. Others write quotes like any character."""
     with opened_text(file, encoding) as text:
         if not any('"' in line for line in text):
             return False
     with opened_text(file, encoding) as text:
         try:
-            return any(map(_joins_whole_rows, Dialect("\t").rows(file.name, text)))
+            deque(Dialect("\t").rows(file.name, text), maxlen=0)
         except DataError:
             return True
-
-
-def _joins_whole_rows(row: Row) -> bool:
-    """Whether two stray quotes have made one row out of lines that are rows by themselves."""
-    lines = "\t".join(row.fields).split("\n")
-    return len(lines) > 1 and all(line.count("\t") == len(row.fields) - 1 for line in lines)
+    return False

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import TextIO
 
 from apple.data.files import File, first_bytes, opened
@@ -26,6 +25,7 @@ _WESTERN = re.compile(
     rb"(?![\x80-\xff])"
 )
 _NOT_WESTERN = re.compile(rb"[\x81\x83\x8d\x8f\x90\x9d]")
+_SAMPLE_BYTES = 100_000
 
 
 def detect_encoding(file: File, request: Request) -> str:
@@ -82,9 +82,17 @@ def _is_utf8(file: File) -> bool:
 
 def _check_is_western(file: File) -> None:
     """Windows-1252 can be told by its look. For other old encodings there is only a guess."""
+    sample = b""
     with opened(file) as stream:
-        lines = list(islice((line for line in stream if not line.isascii()), 500))
-    sample = b"".join(lines)[:100_000]
+        # Latin-1 keeps every byte, and the wrapper knows every kind of line end.
+        for line in (text.encode("latin-1") for text in io.TextIOWrapper(stream, "latin-1")):
+            if line.isascii():
+                continue
+            if line.decode(errors="ignore").encode() == line:
+                # It would be garbled, and only because of the other lines.
+                raise _undecodable(file, "utf-8")
+            if len(sample) < _SAMPLE_BYTES:
+                sample += line[:_SAMPLE_BYTES]
     runs = re.findall(rb"[\x80-\xff]+", sample)
     if sum("\ufffd" not in run.decode(errors="replace") for run in runs) >= len(runs) / 2:
         # Much of it is UTF-8, which any other encoding would garble.

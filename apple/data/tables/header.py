@@ -133,19 +133,22 @@ def _likeliest_header(rows: Sequence[Row], expected: set[str]) -> Row:
 
 
 def _looks_like_data(row: Row, below: Sequence[Row], expected: set[str]) -> bool:
-    """Names do not come back further down their columns, and are seldom numbers."""
+    """Names seldom come back further down their columns, and are seldom numbers."""
     names = {index: field.strip() for index, field in enumerate(row.fields) if field.strip()}
     if list(names.values()) == [str(number) for number in range(len(names))]:
         return False  # As pandas numbers the columns that have no names.
     words = {index: name for index, name in names.items() if not is_number(name)}
     names_a_column = any(column_key(word) in expected for word in words.values())
     figures = [name for name in names.values() if is_number(name) and not _YEAR.fullmatch(name)]
-    return (bool(figures) and not names_a_column) or any(
+    come_back = any(
         field.strip() == words.get(index)
         for other in below
         if other.fields != row.fields
         for index, field in enumerate(other.fields)
     )
+    # Against an expected name one sign is too little: the column smoker may well hold "smoker".
+    signs = (bool(figures), come_back)
+    return all(signs) if names_a_column else any(signs)
 
 
 def _header_at(rows: Sequence[Row], position: int) -> Header:

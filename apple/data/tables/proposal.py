@@ -7,11 +7,11 @@ from apple.data.cells import Cells
 from apple.data.classes import MAX_CLASSES, Labels, proposed_classes
 from apple.data.hints import check_hints
 from apple.data.options import Note, ReadOptions, SchemaHints
-from apple.data.schema import ColumnType, Schema, Task, column_key
+from apple.data.schema import Column, ColumnType, Schema, Task, column_key
 from apple.data.tables.notation import Notation
 from apple.data.tables.records import refuse_totals
 from apple.data.tables.survey import Survey
-from apple.data.tables.table import Table, no_rows
+from apple.data.tables.table import Table, no_rows, the_columns
 from apple.data.wording import listed, quoted
 from apple.errors import SchemaError
 
@@ -23,7 +23,7 @@ def propose_for_tables(
     tables: Sequence[Table], hints: SchemaHints, options: ReadOptions, note: Note
 ) -> Schema:
     names = {column_key(name): name for table in reversed(tables) for name in table.names}
-    target = _checked_target(tables[0].file, names, hints, options)
+    target = _checked_target(tables[0], names, hints, options)
     target_key = column_key(target)
     roles = (target, hints.id_column, hints.subject_column, hints.source_column, *hints.ignore)
     # In the order of their keys, so that the order of a file's columns changes nothing.
@@ -36,22 +36,24 @@ def propose_for_tables(
     surveys = {key: Survey(names[key], options.missing_in(key)) for key in surveyed}
     target_batches = [_survey(table, surveys, target_key) for table in tables]
     types |= {key: _feature_type(surveys[key], note) for key in untyped}
+    columns = [
+        Column(name=names[key], type=types[key], missing=options.missing_in(key))
+        for key in features
+    ]
 
     labels: set[str] = set()
     if task != "regress":
-        measures = {key for key in features if types[key] != "category"}
         for table, batches in zip(tables, target_batches, strict=True):
-            reader = Labels(options, target, Notation(table, options, measures).category)
+            reader = Labels(
+                options, target, Notation(table, options, columns, note).likely_category
+            )
             labels.update(label for cells in batches for label in cells.parsed(reader.name))
     task = task or _task_of_values(surveys[target_key], labels, note)
 
     schema = Schema.checked(
         {
             "task": task,
-            "columns": [
-                {"name": names[key], "type": types[key], "missing": options.missing_in(key)}
-                for key in features
-            ],
+            "columns": columns,
             "target": target,
             "classes": proposed_classes(labels, target, options) if task == "classify" else (),
             "id_column": hints.id_column,
@@ -65,18 +67,18 @@ def propose_for_tables(
 
 
 def _checked_target(
-    file: str, names: dict[str, str], hints: SchemaHints, options: ReadOptions
+    table: Table, names: dict[str, str], hints: SchemaHints, options: ReadOptions
 ) -> str:
-    columns = f"The columns are {listed(names.values(), 100)}."
+    file, columns = table.file, the_columns(names.values(), 100)
     if hints.target is None:
         raise SchemaError(f"{file}: name the column to predict with --target. {columns}")
     # A file may lack the source column, when --source stands in for it.
     wanted = dict.fromkeys(name for name in (*hints.names, *options.missing))
     if absent := [n for n in wanted if column_key(n) not in names and n != hints.source_column]:
-        raise SchemaError(
-            f"{file}: there is no column {listed(absent)}. {columns} "
-            "If the file has no header, name its columns with --columns A,B,..."
-        )
+        remedy = "Correct the name."
+        if table.may_lack_a_header:
+            remedy = "If the file has no header, name its columns with --columns A,B,..."
+        raise SchemaError(f"{file}: there is no column {listed(absent)}. {columns} {remedy}")
     return names[column_key(hints.target)]
 
 

@@ -9,10 +9,10 @@ from apple.data import rows
 from apple.data.cells import Cell, CellError, Cells, Places, as_id
 from apple.data.classes import NO_TARGET, Labels
 from apple.data.identity import RecordMaker
-from apple.data.options import Purpose, ReadOptions
+from apple.data.options import Note, Purpose, ReadOptions
 from apple.data.schema import Column, Schema, column_key
 from apple.data.tables.notation import Notation
-from apple.data.tables.table import Table, no_rows
+from apple.data.tables.table import Table, no_rows, the_columns
 from apple.data.wording import listed, quoted
 from apple.errors import DataError
 
@@ -20,15 +20,13 @@ _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 class TableReader:
-    def __init__(self, table: Table, schema: Schema, options: ReadOptions) -> None:
+    def __init__(self, table: Table, schema: Schema, options: ReadOptions, note: Note) -> None:
         self._table = table
         self._schema = schema
         self._options = options
         self._keys = set(map(column_key, table.names))
-        measures = {column.key for column in schema.columns if column.type != "category"}
-        if schema.task == "regress":
-            measures.add(column_key(schema.target))
-        self._notation = Notation(table, options, measures)
+        target = [Column(name=schema.target, type="number")] if schema.task == "regress" else []
+        self._notation = Notation(table, options, [*schema.columns, *target], note)
 
     def records(
         self, purpose: Purpose, source: str | None, default_source: str, ignore: Sequence[str] = ()
@@ -68,13 +66,13 @@ class TableReader:
             return
         if absent == [schema.source_column]:
             remedy = "Add the column, or name the source of the whole file with --source."
-        elif any(map(self._has, schema.used)):
+        elif any(map(self._has, schema.used)) or not self._table.may_lack_a_header:
             remedy = "Add or rename it. A feature's column may be empty, but must be there."
         else:
             remedy = "If a file has no header, name its columns with --columns A,B,..."
         raise DataError(
             f"{self._table.file}: there is no column {listed(absent)}. "
-            f"The columns are {listed(self._table.names)}. {remedy}"
+            f"{the_columns(self._table.names)} {remedy}"
         )
 
     def _check_surplus(self, source: str | None, ignore: Sequence[str]) -> None:

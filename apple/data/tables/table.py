@@ -1,7 +1,7 @@
 """What every table format is asked for, and what it gives."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -38,6 +38,8 @@ class Table:
     batches: Callable[[], Iterator[Batch]]
     """Reads the rows from the start, each time that it is called. No batch is empty."""
     decimal_commas_are_likely: bool = False
+    may_lack_a_header: bool = False
+    """Whether --columns applies to the format."""
 
     def __post_init__(self) -> None:
         uses = Counter(map(column_key, self.names))
@@ -51,6 +53,10 @@ class Table:
         keys = [column_key(name) for name in self.names]
         for batch in self.batches():
             yield dict(zip(keys, batch.columns, strict=True))
+
+
+def the_columns(names: Collection[str], limit: int = 20) -> str:
+    return f"The columns are {listed(names, limit)}." if names else "The rows hold no values."
 
 
 def no_rows(file: str) -> DataError:

@@ -49,7 +49,7 @@ def open_table(file: File, request: Request) -> Table:
             ]
             yield Batch(places, header.named(columns))
 
-    return Table(file.name, header.names, batches)
+    return Table(file.name, header.names, batches, may_lack_a_header=True)
 
 
 def _load(file: File) -> dict[str, _Sheet]:

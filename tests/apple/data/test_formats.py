@@ -184,6 +184,11 @@ def test_stray_quotes_in_a_tsv_file_do_not_join_its_rows():
     assert records["x.text"].to_pylist() == ['"one', 'two"']
 
 
+def test_stray_quotes_in_a_csv_file_do_not_hide_one_row_in_another():
+    with pytest.raises(DataError, match="line 2: a quote joins 3 lines"):
+        first_add('y,text\na,"one\nb,two\nb,three"\n', target="y")
+
+
 def test_a_file_can_be_sent_to_a_worker(tmp_path):
     (tmp_path / "visits.csv").write_text(CLEAN, encoding="utf-8")
     sent = pickle.loads(pickle.dumps(File.at(tmp_path / "visits.csv")))

@@ -101,6 +101,49 @@ def test_the_source_is_the_column_or_the_option_or_the_name():
         read("id,who,x,y\n1,p,1,a", NAMED)
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["data.csv", "data.csv"],
+        ["/a/data.csv", "/b/data.csv"],
+        ["d/1.csv", "d/1.csv"],
+        ["d", "d/1"],
+    ],
+)
+def test_files_of_one_name_are_one_source_only_on_request(names):
+    files = [file("x,y\n1,a", name) for name in names]
+    with pytest.raises(DataError, match=r"More than one file is named .*--source"):
+        read(files, PLAIN)
+    assert column("source", files, PLAIN, source="s") == ["s", "s"]
+    assert len(read(files, PLAIN, purpose="predict")) == 2
+    with_column = [file("id,who,site,x,y\n1,p,s,1,a", name) for name in names]
+    assert column("source", with_column, NAMED) == ["s", "s"]
+
+
+@pytest.mark.parametrize("name", ["", " ", ".", "/", " /1.csv"])
+def test_a_file_with_no_name_needs_a_source(name):
+    with pytest.raises(DataError, match=r"no name.*--source"):
+        read(file("x,y\n1,a", name), PLAIN)
+    assert column("source", file("x,y\n1,a", name), PLAIN, source="s") == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("upload", "target"),
+    [
+        ("age,sex,smoker\n30,f,smoker\n40,m,non-smoker", "smoker"),
+        ("age,smoker,ill\n30,smoker,yes\n40,non-smoker,no", "ill"),
+        ("x,y\n1,y\n2,n", "y"),
+    ],
+)
+def test_a_value_may_be_spelt_like_its_column(upload, target):
+    assert first_add(upload, target=target)["line"].to_pylist() == [2, 3]
+
+
+def test_a_class_that_is_spelt_like_the_target_makes_no_header_of_a_row():
+    with pytest.raises(DataError, match="looks like data"):
+        first_add("1,y\n2,n\n3,y", target="y")
+
+
 def test_an_unknown_column_stops_only_an_add():
     upload = "x,w,y\n1,2,a"
     with pytest.raises(DataError, match=r'no column "w".*--ignore.*--add-column'):
@@ -167,7 +210,8 @@ def test_the_objects_of_a_request_read_as_a_file_would():
         ({"x": [1]}, "not one plain value"),
         ({"x": 10**400}, "not a finite number"),
         ({"x": 1, "X": 2}, "name the same column"),
-        ({"w": 1}, 'no column "x"'),
+        ({"w": 1}, 'no column "x". The columns are "w". Add or rename it'),
+        ({}, 'no column "x". The rows hold no values. Add or rename it'),
     ],
 )
 def test_a_bad_object_is_refused(row, message):

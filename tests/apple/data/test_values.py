@@ -25,7 +25,6 @@ def values(type, cells, delimiter="\t", missing=(), **options):
         (["1.234"], [1.234]),
         (["1,234", "0.5"], [1234, 0.5]),
         (["1,234", "0,5"], [1.234, 0.5]),
-        (["1.234", "0,5"], [1234, 0.5]),
         (["1,234", "1,234,567"], [1234, 1234567]),
         (["1'234.5", "12,34,567"], [1234.5, 1234567]),
         (["", "?", "NA", "None", "nan"], [None] * 5),
@@ -33,6 +32,10 @@ def values(type, cells, delimiter="\t", missing=(), **options):
 )
 def test_numbers_are_read_as_their_file_writes_them(cells, expected):
     assert values("number", cells) == expected
+
+
+def test_a_file_with_semicolons_and_decimal_commas_needs_no_option():
+    assert values("number", ["1.234", "0,5", "1.234,5"], ";") == [1234, 0.5, 1234.5]
 
 
 def test_a_value_far_down_the_file_settles_the_decimal_mark():
