@@ -1,4 +1,5 @@
 import csv
+import re
 import shlex
 from pathlib import Path
 
@@ -15,19 +16,24 @@ def test_add_hands_on_every_option(apple):
     options = """--columns id,who,site,dose,day,code,remark,ok --target ok --id-column id
         --subject-column who --source-column site --ignore remark --type code=category
         --missing code=-9 --map-class non=no --encoding cp1252 --delimiter '|' --decimal ,
-        --date-order dmy --label secret --task classify --kind table"""
+        --date-order dmy --label secret --expires 2099-06-15 --task classify --kind table"""
     assert apple("add", "d", "rows.txt", *shlex.split(options), "--json").json["records"] == 2
     (first,) = apple("records", "d", "--subject", "p1", "--json").json["items"]
     assert (first["key"], first["target"]) == ("north/1", "sí")
     assert first["features"].pop("day").startswith("2024-04-03")
     assert first["features"] == {"dose": 1.5, "code": None}
     assert apple("records", "d", "--source", "south", "--json").json["items"][0]["target"] == "no"
-    assert "secret" in apple("sources", "d").out
+    assert re.search("secret +1 +training +2099-06", apple("sources", "d").out)
 
 
 def test_a_dry_run_adds_nothing(apple, visits):
     assert "Would add 60" in apple("add", "d", visits, "--target", "income", "--dry-run").out
     assert apple("datasets", "--json").json["items"] == []
+
+
+def test_text_datasets_are_said_to_be_unsupported(apple, visits):
+    refusal = apple("add", "d", visits, "--kind", "text", status=1).err
+    assert "text datasets are not supported by this release" in refusal
 
 
 def test_a_printed_schema_declares_another_dataset(apple, client, added, visits):
@@ -144,6 +150,37 @@ def test_verify_fails_unless_every_stage_matches(apple, trained, monkeypatch):
     monkeypatch.setattr(Client, "result", lambda *given: result(*given).model_copy(update=doubt))
     assert finding.reason in apple("verify", "risk", status=1).out
     assert apple("verify", "risk", "--json", status=1).json["verified"] is False
+
+
+def test_a_source_asks_before_a_change_that_revokes_versions(apple, client, trained):
+    source = ["source", "visits", "visits.csv"]
+    for change in (["--label", "secret"], ["--expires", "2020-01-01"]):
+        assert "would revoke risk:1" in apple(*source, *change, stdin="n\n", status=1).err
+    assert "2099-06" in apple(*source, "--expires", "15 Jun 2099").out
+    changed = apple(*source, "--label", "secret", "--json", stdin="y\n").json
+    assert (changed["label"], changed["expires_at"][:10]) == ("secret", "2099-06-15")
+    assert changed["erasure"]["revoked"][0]["version"] == 1
+    assert apple(*source, "--no-expiry", "--json").json["expires_at"] is None
+
+
+@pytest.mark.parametrize("second", ["B/data/one.csv", "B/data/other.csv"])
+def test_files_or_folders_of_one_name_are_not_merged_in_silence(apple, visits, second):
+    for name in ("A/data/one.csv", second):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text(visits.read_text())
+    paths = ["A/data/one.csv", second] if "one" in second else ["A/data", "B/data"]
+    add = ["add", "d", *paths, "--target", "income", "--dry-run"]
+    assert "would be one source" in apple(*add, status=1).err
+    apple(*add, "--source-column", "ward")
+
+
+def test_a_token_has_the_clearances_that_it_was_given(apple):
+    cases = {"a": "public,secret", "b": "all"}
+    for name, clearance in cases.items():
+        apple("token", "create", name, "--role", "reader", "--clearance", clearance)
+    listed = {each["name"]: each for each in apple("token", "list", "--json").json["items"]}
+    assert [listed[name]["clearances"] for name in cases] == [["public", "secret"], "all"]
+    assert "public, secret" in apple("token", "list").out
 
 
 def test_a_token_is_printed_alone_and_works_until_it_is_revoked(apple, monkeypatch):

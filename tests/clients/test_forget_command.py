@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -26,10 +27,63 @@ def test_a_dry_run_asks_nothing_and_erases_nothing_even_with_yes(apple, client, 
 
 
 @pytest.mark.parametrize("extra", [[], ["--yes"]])
-def test_an_id_that_matches_nothing_is_never_called_erased(apple, added, extra):
-    outcome = apple("forget", "visits", "--subject", "07", *extra)
+def test_an_id_that_matches_nothing_is_kept_out_until_it_is_lifted(apple, added, extra):
+    outcome = apple("forget", "visits", "--subject", "07", *extra, stdin="y\n")
     assert outcome.out.startswith("Nothing matched, so nothing was erased.")
     assert 'No match for 1 subject: "07"' in outcome.out
+    Path("late.csv").write_text("visit,patient,age,ward,income\nv99,07,19,east,<=50K\n")
+    assert apple("add", "visits", "late.csv", "--json").json["left_out"] == 1
+    assert "Nothing was lifted" in apple("lift", "visits", "--subject", "7").out
+    assert "Lifted 1 tombstone" in apple("lift", "visits", "--subject", "07").out
+    assert apple("add", "visits", "late.csv", "--json").json["records"] == 1
+
+
+def test_a_request_is_found_by_its_reference_and_its_deadline(apple, added):
+    terms = ["--reference", "T-1", "--received", "3 Mar 2020", "--deadline", "20.03.2020 12:00"]
+    assert "OVERDUE" in apple("forget", "visits", "--subject", "7", *terms, "--yes").out
+    apple("retire", "visits", "--record", "v0", "--reference", "T-2", "--yes")
+    (late,) = apple("erasures", "--overdue", "--json").json["items"]
+    assert (late["received_at"], late["deadline"]) == (
+        "2020-03-03T00:00:00Z",
+        "2020-03-20T12:00:00Z",
+    )
+    assert "done, overdue" in apple("erasures", "--reference", "T-1").out
+    assert "T-1" not in apple("erasures", "--reference", "T-2").out
+    assert apple("erasures", "--open", "--json").json["items"] == []
+
+
+def test_a_list_with_references_is_an_erasure_each_and_one_retraining(apple, client, trained):
+    rows = "subject,reference,received\n007,T-1,14/03/2026\n7,T-2,01/03/2026\nnobody,T-3,\n"
+    Path("list.csv").write_text(rows)
+    outcome = apple("forget", "visits", "--from-file", "list.csv", stdin="y\n")
+    assert "Would erase 4 records" in outcome.err
+    assert "Filed 3 requests, of which 2 matched" in outcome.out
+    assert 'No match for 1 subject: "nobody"' in outcome.out
+    filed = sorted(client.erasures(), key=lambda erasure: erasure.id)
+    assert [(each.reference, each.records) for each in filed] == [
+        ("T-1", 2),
+        ("T-2", 2),
+        ("T-3", 0),
+    ]
+    assert f"{filed[1].received_at:%F}" == "2026-03-01"
+    assert all(re.search(rf"{each.id} +{each.reference}", outcome.out) for each in filed)
+    assert client.version("risk").version == 2
+
+
+def test_a_successor_that_scores_worse_is_an_alert(apple, client, visits):
+    header, *rows = visits.read_text().splitlines()
+    for name, sign in (("high", ">"), ("low", "<")):
+        Path(name).write_text("\n".join([header, *(row for row in rows if sign in row)]))
+    ids = ["--id-column", "visit", "--ignore", "patient"]
+    apple("add", "d", "high", "low", "--target", "income", *ids)
+    assert "for evaluation" in apple("add", "d", visits, "--evaluation").out
+    recipe = "--arch linear --shards 1 --slices 1 --epochs 40 --learning-rate 0.1 --device cpu"
+    trained = apple("train", "m", *recipe.split()).out
+    accuracy = apple("evaluate", "m", "--json").json["accuracy"]
+    assert accuracy == client.evaluate("m", visits).accuracy
+    assert re.search(rf"evaluation set of 60 records:\s+accuracy +{accuracy:.4f}", trained)
+    assert "ALERT: " in apple("forget", "d", "--source", "high", "--yes").out
+    assert "ALERT: " in apple("erasures").out
 
 
 def test_a_list_and_options_are_erased_together(apple, client, trained):

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import threading
+from datetime import date
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from apple.api.erasures import Request
 from apple.errors import DataError
 from apple_clients import ApiError, AppleError, Client, JobFailed, Unreachable, connection
 from apple_clients.files import uploads
@@ -145,6 +147,13 @@ def test_unmatched_ids_keep_their_names_after_the_wait(client, trained):
     erasure = client.forget("visits", subjects=["007", "nobody"])
     assert (erasure.status, erasure.records) == ("done", 2)
     assert [miss.id for miss in erasure.unmatched] == ["nobody"]
+
+
+def test_a_list_takes_requests_and_dictionaries(client, added):
+    requests = [Request(subjects=["7"]), {"subjects": "17", "received_at": date(2026, 3, 1)}]
+    first, second = client.forget_list("visits", requests)
+    assert (first.status, first.records, second.records) == ("done", 2, 2)
+    assert second.deadline.date() == date(2026, 4, 1)
 
 
 def test_a_replace_returns_once_the_old_record_is_out_of_the_model(client, trained):

@@ -1,6 +1,8 @@
 """Datasets, sources and records."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
@@ -21,6 +23,8 @@ from apple.api.datasets import (
 from apple.api.lineage import Lineage
 from apple.api.predictions import Evaluation
 from apple.data.schema import Column, Schema
+from apple.data.wording import listed
+from apple.errors import DataError
 from apple_clients.calls.base import Row, Texts, When, several
 from apple_clients.calls.erasures import ErasureCalls
 from apple_clients.errors import checked
@@ -32,10 +36,23 @@ class DatasetCalls(ErasureCalls):
     def add(self, dataset: str, *paths: StrPath, wait: bool = True, **options: Any) -> Added:
         """Streams files and folders into a dataset. `options` are the fields of `AddOptions`."""
         path = route("datasets", dataset, "sources")
-        added = self._api.upload(path, Added, paths, checked(AddOptions, **options))
+        settings = checked(AddOptions, **options)
+        if (names := _shared_by_folders(paths)) and self._names_become_sources(dataset, settings):
+            raise DataError(
+                f"More than one folder is named {listed(names)}, so they would be one source. "
+                "Add each by itself with its own --source, or give --source if they are one."
+            )
+        added = self._api.upload(path, Added, paths, settings)
         if wait and added.erasure:
             added.erasure = self.wait_for_erasure(added.erasure)
         return added
+
+    def _names_become_sources(self, dataset: str, options: AddOptions) -> bool:
+        if options.source or options.source_column:
+            return False
+        known = (each.schema_ for each in self.datasets() if each.name == dataset)
+        schema = options.schema_ or next(known, None)
+        return not (schema and schema.source_column)
 
     def create_dataset(self, name: str, schema: Schema | Row | None = None) -> Dataset:
         body = checked(NewDataset, name=name, schema=schema)
@@ -105,3 +122,10 @@ class DatasetCalls(ErasureCalls):
 
     def lineage(self, dataset: str | None = None) -> Lineage:
         return self._api.call("GET", route("lineage"), Lineage, dataset=dataset)
+
+
+def _shared_by_folders(paths: Iterable[StrPath]) -> list[str]:
+    """The registry refuses files of one name, but cannot tell two such folders from one."""
+    given = (Path(path).expanduser() for path in paths)
+    uses = Counter(path.name or path.resolve().name for path in given if path.is_dir())
+    return [name for name, count in uses.items() if count > 1]

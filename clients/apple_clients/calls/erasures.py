@@ -6,7 +6,6 @@ from typing import Any
 from apple.api.base import Page
 from apple.api.erasures import Erasure, Lift, Lifted, Request, RequestList, Selection
 from apple_clients.calls.base import Calls, Row, Texts, When, pace, several
-from apple_clients.connection import LARGEST_PAGE
 from apple_clients.errors import ErasureFailed, checked
 from apple_clients.routes import route
 
@@ -100,14 +99,7 @@ class ErasureCalls(Calls):
     ) -> Iterator[Erasure]:
         """Newest first. `open` ones have not ended, and `overdue` ones had not by the deadline."""
         search = {"open": open or None, "overdue": overdue or None, "reference": reference}
-        cursor = None
-        while True:
-            page = self._api.call(
-                "GET", route("forget"), Page[Erasure], limit=LARGEST_PAGE, cursor=cursor, **search
-            )
-            yield from page.items
-            if (cursor := page.next_cursor) is None:
-                return
+        return self._api.items("GET", route("forget"), Page[Erasure], None, **search)
 
     def wait_for_erasure(
         self, erasure: Erasure | int, watch: Callable[[Erasure], None] | None = None

@@ -1,5 +1,6 @@
 """The table of commands."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from importlib import metadata
 from typing import Annotated
@@ -15,10 +16,12 @@ from apple_clients.cli import (
     erasures,
     events,
     exports,
+    forgetting,
     jobs,
     predictions,
     receipts,
     service,
+    sources,
     tokens,
     training,
     uploads,
@@ -26,56 +29,72 @@ from apple_clients.cli import (
 )
 from apple_clients.cli.output import JsonCommand, JsonGroup, show
 
-COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, service.serve],
-    "Data": [uploads.add, datasets.datasets, datasets.schema, datasets.sources, datasets.records],
-    "Models": [
-        training.train,
-        predictions.predict,
-        predictions.evaluate,
-        versions.download,
-        versions.models,
-        versions.versions,
-        versions.alias,
-    ],
-    "Forgetting": [
-        erasures.forget,
-        erasures.retire,
-        erasures.erasures,
-        training.successor,
-        training.verify,
-        datasets.lineage,
-    ],
-    "Operation": [jobs.jobs, jobs.cancel],
+# Each panel of the help, with its commands by their words.
+COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    "Start": {"demo": demo.demo, "serve": service.serve},
+    "Data": {
+        "add": uploads.add,
+        "datasets": datasets.datasets,
+        "schema": datasets.schema,
+        "sources": sources.sources,
+        "source": sources.source,
+        "records": datasets.records,
+    },
+    "Models": {
+        "train": training.train,
+        "predict": predictions.predict,
+        "evaluate": predictions.evaluate,
+        "download": versions.download,
+        "models": versions.models,
+        "versions": versions.versions,
+        "alias": versions.alias,
+        **catalog.COMMANDS,
+        **exports.COMMANDS,
+    },
+    "Forgetting": {
+        "forget": forgetting.forget,
+        "retire": forgetting.retire,
+        "lift": forgetting.lift,
+        "erasures": erasures.erasures,
+        "successor": training.successor,
+    },
+    "Proof": {"verify": training.verify, "lineage": datasets.lineage, **receipts.COMMANDS},
+    "Operation": {
+        "jobs": jobs.jobs,
+        "cancel": jobs.cancel,
+        "token create": tokens.create,
+        "token list": tokens.list_,
+        "token revoke": tokens.revoke,
+        **events.COMMANDS,
+        **backups.COMMANDS,
+    },
 }
 
-app = typer.Typer(cls=JsonGroup, add_completion=False, rich_markup_mode="markdown")
-for panel, commands in COMMANDS.items():
-    for command in commands:
-        app.command(cls=JsonCommand, rich_help_panel=panel)(command)
+# The help of a first word that several commands share. Without one, it lists their second words.
+GROUPS = {
+    "token": "Create, list and revoke bearer tokens.",
+}
 
-token = typer.Typer(cls=JsonGroup, help="Create, list and revoke bearer tokens.")
-token.command("create", cls=JsonCommand)(tokens.create)
-token.command("list", cls=JsonCommand)(tokens.list_)
-token.command("revoke", cls=JsonCommand)(tokens.revoke)
-app.add_typer(token, name="token", rich_help_panel="Operation")
 
-for module, panel in (
-    (receipts, "Proof"),
-    (catalog, "Models"),
-    (exports, "Models"),
-    (events, "Operation"),
-    (backups, "Operation"),
-):
-    groups: dict[str, typer.Typer] = {}
-    for words, command in module.COMMANDS.items():
-        first, _, second = words.partition(" ")
-        if second and first not in groups:
-            groups[first] = typer.Typer(cls=JsonGroup)
-            app.add_typer(groups[first], name=first, rich_help_panel=panel)
-        (groups[first] if second else app).command(
-            second or first, cls=JsonCommand, rich_help_panel=panel
-        )(command)
+def _assemble() -> typer.Typer:
+    root = typer.Typer(cls=JsonGroup, add_completion=False, rich_markup_mode="markdown")
+    for panel, commands in COMMANDS.items():
+        groups: dict[str, dict[str, Callable[..., None]]] = defaultdict(dict)
+        for words, command in commands.items():
+            first, _, second = words.partition(" ")
+            if second:
+                groups[first][second] = command
+            else:
+                root.command(first, cls=JsonCommand, rich_help_panel=panel)(command)
+        for first, members in groups.items():
+            group = typer.Typer(cls=JsonGroup, help=GROUPS.get(first, ", ".join(members)))
+            for second, command in members.items():
+                group.command(second, cls=JsonCommand)(command)
+            root.add_typer(group, name=first, rich_help_panel=panel)
+    return root
+
+
+app = _assemble()
 
 
 class Release(Body):

@@ -2,20 +2,36 @@
 
 import csv
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from apple.data import options
 from apple.data.schema import Schema
+from apple.data.tables import dates
 from apple_clients.cli import pairs
 
 DatasetName = Annotated[str, Argument(metavar="DATASET", help="The dataset's name.")]
 ModelName = Annotated[str, Argument(metavar="MODEL", help="The model's name.")]
 Reference = Annotated[str, Argument(metavar="REF", help="MODEL (latest), MODEL:3 or MODEL@alias.")]
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Files, zips or folders.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+
+
+def date(help: str) -> Any:
+    """An option that takes a date as a file may hold it, with or without a time."""
+    return Option(metavar="DATE", help=help, parser=_moment)
+
+
+def _moment(typed: str) -> datetime:
+    found = set(dates.readings(typed).values())
+    if len(found) != 1:
+        fault = "may have the day or the month first" if found else "is no date"
+        raise BadParameter(f'"{typed}" {fault}. Write it like 2026-03-31.')
+    return found.pop().replace(tzinfo=UTC)
 
 
 def _reading(metavar: str | None, help: str) -> Any:

@@ -1,4 +1,4 @@
-"""apple datasets, schema, sources, records and lineage"""
+"""apple datasets, schema, records and lineage"""
 
 from collections import defaultdict
 from typing import Annotated, get_args
@@ -72,14 +72,6 @@ def _schema_view(found: SchemaVersion) -> View:
     rows += [(name, role, "") for name, role in roles if name]
     if rows:
         yield table(["column", "type", "also missing"], rows)
-
-
-def sources(dataset: DatasetName) -> None:
-    """List where a dataset's records came from."""
-    with Client() as client:
-        found = list(client.sources(dataset))
-    rows = [(source.name, source.label, source.records) for source in found]
-    show_list(found, table(["source", "label", "records"], rows), f"{dataset} has no sources.")
 
 
 def records(

@@ -1,173 +1,131 @@
-"""apple forget, retire and erasures"""
+"""apple erasures, and how every command shows one"""
 
-import select
-import sys
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated
 
 from click import UsageError
+from rich.table import Table
 from typer import Argument, Option
 
-from apple.api.erasures import Erasure, Revocation, Selection, SelectorKind
-from apple.data.options import ReadOptions
-from apple.errors import AppleError
-from apple_clients.cli import arguments
+from apple.api.base import Page
+from apple.api.erasures import Erasure, Revocation, Unmatched
 from apple_clients.cli.output import (
     View,
+    alerts,
     count,
     headline,
+    moment,
     notes,
-    say,
     show,
-    show_list,
     some,
     table,
+    text,
     warning,
 )
-from apple_clients.cli.progress import Interrupted, watch_erasure, working
+from apple_clients.cli.progress import watch_erasure
+from apple_clients.cli.requests import KINDS
 from apple_clients.client import Client
-from apple_clients.errors import checked
-
-_PIPED_ANSWER_SECONDS = 2
 
 
-def _command(verb: Literal["forget", "retire"], summary: str) -> Callable[..., None]:
-    """The two take the same arguments, and differ only in the route."""
-
-    def command(
-        dataset: Annotated[str | None, Argument(help="The dataset's name.")] = None,
-        all_datasets: Annotated[bool, Option("--all-datasets", help="In every dataset.")] = False,
-        source: Annotated[list[str] | None, Option(metavar="NAME", help="A source.")] = None,
-        subject: Annotated[list[str] | None, Option(metavar="ID", help="A subject.")] = None,
-        record: Annotated[list[str] | None, Option(metavar="ID", help="ID or SOURCE/ID.")] = None,
-        from_file: Annotated[
-            list[Path] | None,
-            Option(metavar="FILE", help="A table whose header says subject, source or record."),
-        ] = None,
-        dry_run: Annotated[bool, Option("--dry-run", help="Show what would happen.")] = False,
-        yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False,
-        encoding: arguments.Encoding = None,
-        delimiter: arguments.Delimiter = None,
-        sheet: arguments.Sheet = None,
-    ) -> None:
-        if (dataset is None) != all_datasets:
-            raise UsageError("Name a DATASET or give --all-datasets, one of the two.")
-        if not (source or subject or record or from_file):
-            raise UsageError("Name the data with --source, --subject, --record or --from-file.")
-        ids: dict[SelectorKind, list[str]]
-        ids = {"source": source or [], "subject": subject or [], "record": record or []}
-        if from_file:
-            options = checked(ReadOptions, encoding=encoding, delimiter=delimiter, sheet=sheet)
-            for kind, id in _listed(from_file, options):
-                ids[kind].append(id)
-        selection = checked(
-            Selection,
-            dataset=dataset,
-            all_datasets=all_datasets,
-            sources=list(dict.fromkeys(ids["source"])),
-            subjects=list(dict.fromkeys(ids["subject"])),
-            records=list(dict.fromkeys(ids["record"])),
-            dry_run=dry_run,
-        )
-        with Client() as client:
-            erasure = _erase(client, verb, selection, yes)
-        show(erasure, erasure_view(erasure))
-
-    command.__name__, command.__doc__ = verb, summary
-    return command
-
-
-forget = _command("forget", "Take data out of a dataset and all its models.")
-retire = _command("retire", "As forget, for data that is merely old or wrong: no tombstone stays.")
-
-
-def _listed(paths: list[Path], options: ReadOptions) -> list[tuple[SelectorKind, str]]:
-    # Late, because the readers bring pyarrow, which every other command can do without.
-    from apple_clients.cli.id_lists import read_ids
-
-    def note(remark: str) -> None:
-        say(notes([remark]), stderr=True)
-
-    return [found for path in paths for found in read_ids(path, options, note)]
-
-
-def _erase(client: Client, verb: str, selection: Selection, yes: bool) -> Erasure:
-    request = client.forget if verb == "forget" else client.retire
-    fields = selection.model_dump(exclude={"dry_run"})
-    if selection.dry_run or not yes:
-        with working("Planning"):
-            plan = request(**fields, dry_run=True)
-        if selection.dry_run or not plan.records:
-            return plan
-        say(erasure_view(plan), stderr=True)
-        _confirm(f"{verb.capitalize()} {count(plan.records, 'record')}? This cannot be undone.")
-    try:
-        accepted = request(**fields, wait=False)
-    except KeyboardInterrupt:
-        raise Interrupted(
-            "Interrupted. If the erasure was accepted by then, it goes on: see `apple erasures`."
-        ) from None
-    return watch_erasure(client, accepted).with_ids(selection)
-
-
-def _confirm(question: str) -> None:
-    at_terminal = sys.stdin is not None and sys.stdin.isatty()
-    if at_terminal:
-        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if at_terminal or _answer_is_piped() else ""
-    if not answer and not at_terminal:
-        raise AppleError("Nothing was erased: there is no terminal to ask on. Add --yes to go on.")
-    if answer.strip().lower() not in ("y", "yes"):
-        raise AppleError("Nothing was erased: the answer was not yes.")
-
-
-def _answer_is_piped() -> bool:
-    """A scheduler may leave a pipe open and never write to it, and must not wait for ever."""
-    try:
-        return bool(select.select([sys.stdin], [], [], _PIPED_ANSWER_SECONDS)[0])
-    except (OSError, TypeError):
-        # No stdin at all, or one that cannot be polled, as on Windows.
-        return sys.stdin is not None
+def erasures(
+    id: Annotated[int | None, Argument(min=1, help="Show this one alone.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Wait until it has ended.")] = False,
+    open: Annotated[bool, Option("--open", help="Only those that have not ended.")] = False,
+    overdue: Annotated[bool, Option("--overdue", help="Only those past their deadline.")] = False,
+    reference: Annotated[str | None, Option(metavar="TEXT", help="Only those with it.")] = None,
+) -> None:
+    """List the erasures, newest first, or show one."""
+    is_search = open or overdue or reference is not None
+    if wait and id is None:
+        raise UsageError("--wait needs the ID of an erasure.")
+    if is_search and id is not None:
+        raise UsageError("Give an ID, or --open, --overdue and --reference, but not both.")
+    with Client() as client:
+        if id is not None:
+            erasure = watch_erasure(client, client.erasure(id)) if wait else client.erasure(id)
+            show(erasure, erasure_view(erasure))
+            return
+        found = list(client.erasures(open=open, overdue=overdue, reference=reference))
+    none = "There is no such erasure." if is_search else "Nothing has been erased yet."
+    show(Page[Erasure](items=found), [_listing(found), *_alerts_of(found)] if found else [none])
 
 
 def erasure_view(erasure: Erasure) -> View:
     if erasure.records:
-        yield from _effects(erasure)
+        yield from _outcome(erasure)
     else:
         yield warning("Nothing matched, so nothing was erased.")
-    for kind in ("source", "subject", "record"):
-        misses = [miss for miss in erasure.unmatched if miss.kind == kind]
-        if misses:
+    yield from _misses(erasure.unmatched)
+    if erasure.unmatched and erasure.reason == "forget":
+        who = "A forget would still keep" if erasure.dry_run else f"Erasure {erasure.id} keeps"
+        yield f"{who} such data out if it arrives later. `apple lift` undoes that."
+    if erasure.received_at and erasure.deadline and not erasure.dry_run:
+        name = f"Request {erasure.reference}" if erasure.reference else "The request"
+        terms = f"{name} was received {moment(erasure.received_at)}, due {moment(erasure.deadline)}"
+        yield text(f"{terms}: OVERDUE.", "bold red") if erasure.overdue else f"{terms}."
+    yield from aftermath(erasure)
+
+
+def erasures_view(filed: Sequence[Erasure]) -> View:
+    """Of the requests of one list, which share their retraining."""
+    matched = sum(bool(erasure.records) for erasure in filed)
+    yield headline(f"Filed {count(len(filed), 'request')}, of which {matched:,} matched records.")
+    yield _listing(filed)
+    if misses := [miss for erasure in filed for miss in erasure.unmatched]:
+        yield from _misses(misses)
+        yield "Such data is kept out if it arrives later. `apple lift` undoes that."
+    revoked = {(each.model, each.version): each for erasure in filed for each in erasure.revoked}
+    if revoked:
+        yield _revocations("revoked", revoked.values())
+    yield from notes(dict.fromkeys(note for erasure in filed for note in erasure.notes))
+    yield from _alerts_of(filed)
+
+
+def aftermath(erasure: Erasure) -> View:
+    """What it does to the models."""
+    destroyed = count(erasure.stages_destroyed, "stage")
+    trained = f"{erasure.stages_trained:,} of {erasure.stages_total:,}"
+    if erasure.revoked or erasure.stages_destroyed:
+        if erasure.dry_run:
+            yield f"It would destroy {destroyed} and retrain {trained}."
+        elif erasure.status == "done":
+            yield f"Destroyed {destroyed} and retrained {trained}."
+        else:
+            yield f"So far it has retrained {trained} stages."
+    if erasure.revoked:
+        yield _revocations("to revoke" if erasure.dry_run else "revoked", erasure.revoked)
+    yield from notes(erasure.notes)
+    yield from alerts(erasure.alerts)
+
+
+def _outcome(erasure: Erasure) -> View:
+    what = f"{count(erasure.records, 'record')} from {some(erasure.datasets)}"
+    if erasure.reason == "relabel":
+        what = f"{count(erasure.records, 'record')} from the models of {some(erasure.datasets)}"
+    if erasure.dry_run:
+        yield headline(f"Would erase {what}.")
+    elif erasure.status == "done":
+        yield headline(f"Erased {what} (erasure {erasure.id}).")
+    else:
+        state = f"has failed: {erasure.error}" if erasure.error else "is under way."
+        yield warning(f"Erasure {erasure.id} of {what} {state}")
+
+
+def _misses(unmatched: Sequence[Unmatched]) -> View:
+    for kind in KINDS:
+        if misses := [miss for miss in unmatched if miss.kind == kind]:
             named = [
                 f'"{miss.id}"' if miss.id else f"number {miss.position + 1}" for miss in misses
             ]
             yield warning(f"No match for {count(len(misses), kind)}: {some(named)}.")
-    yield from notes(erasure.notes)
 
 
-def _effects(erasure: Erasure) -> View:
-    what = f"{count(erasure.records, 'record')} from {some(erasure.datasets)}"
-    destroyed = count(erasure.stages_destroyed, "stage")
-    trained = f"{erasure.stages_trained:,} of {erasure.stages_total:,}"
-    if erasure.dry_run:
-        yield headline(f"Would erase {what}.")
-        cost = f"It would destroy {destroyed} and retrain {trained}."
-    elif erasure.status == "done":
-        yield headline(f"Erased {what} (erasure {erasure.id}).")
-        cost = f"Destroyed {destroyed} and retrained {trained}."
-    else:
-        state = f"has failed: {erasure.error}" if erasure.error else "is under way."
-        yield warning(f"Erasure {erasure.id} of {what} {state}")
-        cost = f"So far it has retrained {trained} stages."
-    if erasure.revoked or erasure.stages_destroyed:
-        yield cost
-    if erasure.revoked:
-        rows = [
-            (f"{each.model}:{each.version}", ", ".join(each.aliases), _successor(each))
-            for each in erasure.revoked
-        ]
-        yield table(["to revoke" if erasure.dry_run else "revoked", "aliases", "successor"], rows)
+def _revocations(heading: str, revoked: Iterable[Revocation]) -> Table:
+    rows = [
+        (f"{each.model}:{each.version}", ", ".join(each.aliases), _successor(each))
+        for each in revoked
+    ]
+    return table([heading, "aliases", "successor"], rows)
 
 
 def _successor(revocation: Revocation) -> str:
@@ -176,22 +134,22 @@ def _successor(revocation: Revocation) -> str:
     return "to be built" if revocation.aliases else "on request"
 
 
-def erasures(
-    id: Annotated[int | None, Argument(min=1, help="Show this one alone.")] = None,
-    wait: Annotated[bool, Option("--wait", help="Wait until it has ended.")] = False,
-) -> None:
-    """List the erasures, newest first, or show one."""
-    if wait and id is None:
-        raise UsageError("--wait needs the ID of an erasure.")
-    with Client() as client:
-        if id is not None:
-            erasure = watch_erasure(client, client.erasure(id)) if wait else client.erasure(id)
-            show(erasure, erasure_view(erasure))
-            return
-        found = list(client.erasures())
+def _listing(found: Iterable[Erasure]) -> Table:
     rows = [
-        (each.id, each.reason, each.status, some(each.datasets), each.records, each.accepted_at)
+        (
+            each.id,
+            each.reference,
+            each.reason,
+            text(f"{each.status}, overdue", "bold red") if each.overdue else each.status,
+            some(each.datasets),
+            each.records,
+            each.deadline,
+        )
         for each in found
     ]
-    listing = table(["erasure", "reason", "status", "datasets", "records", "accepted"], rows)
-    show_list(found, listing, "Nothing has been erased yet.")
+    headings = ["erasure", "reference", "reason", "status", "datasets", "records", "deadline"]
+    return table(headings, rows)
+
+
+def _alerts_of(found: Iterable[Erasure]) -> View:
+    return alerts(dict.fromkeys(alert for erasure in found for alert in erasure.alerts))

@@ -107,6 +107,14 @@ def notes(contents: Iterable[str]) -> Iterator[Text]:
     return (text("Note: ", "cyan") + text(content) for content in contents)
 
 
+def alerts(contents: Iterable[str]) -> Iterator[Text]:
+    return (text(f"ALERT: {content}", "bold red") for content in contents)
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone():%Y-%m-%d %H:%M}"
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     """Columns of numbers are set to the right. With no headings, it lists names and values."""
     rows = list(rows)
@@ -132,7 +140,7 @@ def _cell(value: object) -> Text:
         case float():
             return Text(f"{value:.4f}")
         case datetime():
-            return Text(f"{value.astimezone():%Y-%m-%d %H:%M}")
+            return Text(moment(value))
     return text(str(value))
 
 

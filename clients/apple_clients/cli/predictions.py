@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from click import UsageError
+from rich.table import Table
+from typer import Argument, BadParameter, Option
 
-from apple.api.predictions import Answer, Evaluation, Predictions
+from apple.api.predictions import Answer, Evaluation, Predictions, Scores
 from apple.data.schema import Schema
 from apple_clients.cli import arguments
 from apple_clients.cli.output import (
@@ -104,7 +106,9 @@ def _predictions_view(answer: Predictions) -> View:
 
 def evaluate(
     ref: arguments.Reference,
-    files: arguments.Files,
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[FILE...]", help="Default: the evaluation set.")
+    ] = None,
     columns: arguments.Columns = None,
     missing: arguments.Missing = None,
     map_class: arguments.MapClass = None,
@@ -114,7 +118,7 @@ def evaluate(
     date_order: arguments.DateOrder = None,
     sheet: arguments.Sheet = None,
 ) -> None:
-    """Score a version on files that hold the target."""
+    """Score a version on files that hold the target, or on the evaluation set."""
     with Client() as client, working("Evaluating"):
         options = arguments.read_options(
             lambda: _schema_of(client, ref),
@@ -127,12 +131,19 @@ def evaluate(
             date_order,
             sheet,
         )
-        scores = client.evaluate(ref, *files, **options)
+        if options and not files:
+            raise UsageError("The options on reading files need a FILE.")
+        scores = client.evaluate(ref, *files, **options) if files else client.scores(ref)
     show(scores, _evaluation_view(scores))
 
 
 def _evaluation_view(scores: Evaluation) -> View:
     yield headline(f"{scores.model}:{scores.version} on {count(scores.records, 'record')}")
+    yield scores_table(scores)
+    yield from _caveats(scores)
+
+
+def scores_table(scores: Scores) -> Table:
     figures = {
         "accuracy": scores.accuracy,
         "AUROC": scores.auroc,
@@ -140,8 +151,7 @@ def _evaluation_view(scores: Evaluation) -> View:
         "RMSE": scores.rmse,
         "R²": scores.r2,
     } | {f"recall of {name}": recall for name, recall in (scores.recall or {}).items()}
-    yield table([], [(name, figure) for name, figure in figures.items() if figure is not None])
-    yield from _caveats(scores)
+    return table([], [(name, figure) for name, figure in figures.items() if figure is not None])
 
 
 def _caveats(answer: Answer) -> View:

@@ -46,7 +46,7 @@ def working(doing: str) -> Iterator[Callable[..., None]]:
 
 
 def watch_job(client: Client, job: Job) -> Job:
-    with working(_DOING[job.kind]) as follow:
+    with working(_DOING.get(job.kind, "Working")) as follow:
         return client.wait(job, follow)
 
 

@@ -11,6 +11,7 @@ from apple.recipe import Arch, OptimizerName, PlaceBy, RecipeChoices, Unit
 from apple_clients.cli.arguments import ModelName, Reference, given
 from apple_clients.cli.documents import read_document
 from apple_clients.cli.output import View, count, headline, notes, show, table, text
+from apple_clients.cli.predictions import scores_table
 from apple_clients.cli.progress import own_job
 from apple_clients.client import Client
 
@@ -115,6 +116,9 @@ def built_view(built: Built) -> View:
         f"Trained {built.stages_trained:,} of {count(built.stages_total, 'stage')} "
         f"in {built.seconds:.1f} s on {built.device}."
     )
+    if built.scores:
+        yield f"On the evaluation set of {count(built.scores.records, 'record')}:"
+        yield scores_table(built.scores)
     yield from notes(built.notes)
 
 

@@ -1,17 +1,18 @@
 """apple add"""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from typer import Option
 
-from apple.api.datasets import Added
-from apple.data.schema import ColumnType, Kind, Schema, Task
+from apple.api.datasets import Added, Source
+from apple.data.schema import ColumnType, Schema, Task
 from apple_clients.cli import arguments, pairs
 from apple_clients.cli.datasets import schema_summary
 from apple_clients.cli.documents import read_document
 from apple_clients.cli.erasures import erasure_view
-from apple_clients.cli.output import View, count, headline, notes, show, some, warning
+from apple_clients.cli.output import View, count, headline, moment, notes, show, some, warning
 from apple_clients.cli.progress import watch_erasure, working
 from apple_clients.client import Client
 from apple_clients.errors import ApiError
@@ -30,6 +31,10 @@ def add(
     label: Annotated[
         str | None, Option(metavar="NAME", help="The source's security label.")
     ] = None,
+    expires: Annotated[datetime | None, arguments.date("When to forget these sources.")] = None,
+    evaluation: Annotated[
+        bool, Option("--evaluation", help="They score every version, and train none.")
+    ] = False,
     replace: Annotated[bool, Option("--replace", help="Correct records with known ids.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Read and check, but add nothing.")] = False,
     target: Annotated[str | None, _hint("COL", "The column to predict.")] = None,
@@ -41,7 +46,7 @@ def add(
         list[str] | None, _hint("COL=TYPE", "number, category or date.", "--type")
     ] = None,
     task: Annotated[Task | None, _hint(None, "Default: from the target's values.")] = None,
-    kind: Annotated[Kind | None, _hint(None, "Default: from the files.")] = None,
+    kind: Annotated[str | None, _hint("table|image", "Default: from the files.")] = None,
     schema: Annotated[Path | None, _hint("FILE", "The whole schema, in JSON or TOML.")] = None,
     columns: arguments.Columns = None,
     missing: arguments.Missing = None,
@@ -57,6 +62,8 @@ def add(
     options = arguments.given(
         source=source,
         label=label,
+        expires_at=expires,
+        evaluation=evaluation or None,
         replace=replace,
         dry_run=dry_run,
         target=target,
@@ -97,11 +104,17 @@ def _schema_so_far(client: Client, dataset: str) -> Schema | None:
         raise
 
 
+def _gain(source: Source) -> str:
+    use = ", for evaluation" if source.evaluation else ""
+    expiry = f", until {moment(source.expires_at)}" if source.expires_at else ""
+    return f"{source.name} ({source.records:,}{use}{expiry})"
+
+
 def _added_view(added: Added) -> View:
     verb = "Would add" if added.dry_run else "Added"
     yield headline(f"{verb} {count(added.records, 'record')} to {added.dataset}.")
     if added.sources:
-        yield "Sources: " + some([f"{gain.name} ({gain.records:,})" for gain in added.sources])
+        yield "Sources: " + some([_gain(source) for source in added.sources])
     if added.known:
         yield f"Already there: {count(added.known, 'record')}."
     if added.replaced:
