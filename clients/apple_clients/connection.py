@@ -1,7 +1,10 @@
 """HTTP to one registry: typed bodies in, typed bodies or clear errors out."""
 
+import os
+import ssl
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -31,8 +34,9 @@ class Connection:
             headers=_authorization(token),
             timeout=_TIMEOUT,
             limits=_LIMITS,
+            verify=_trust(address),
             # A proxy from the environment could not reach this machine, and would see the token.
-            trust_env=address.scheme == "https" or address.host not in _LOOPBACK,
+            trust_env=address.host not in _LOOPBACK,
         )
 
     def close(self) -> None:
@@ -46,19 +50,19 @@ class Connection:
         body: BaseModel | None = None,
         **query: Any,
     ) -> Shape:
-        request: dict[str, Any] = {
-            "params": {name: value for name, value in query.items() if value is not None}
-        }
-        if body is not None:
-            request |= {"content": _json(body), "headers": {"Content-Type": "application/json"}}
-        return self._fetch(method, path, gives, **request)
+        return self._fetch(method, path, gives, **_request(body, query))
 
     def items(
-        self, method: str, path: str, gives: type[Page[Shape]], body: BaseModel | None = None
+        self,
+        method: str,
+        path: str,
+        gives: type[Page[Shape]],
+        body: BaseModel | None = None,
+        **query: Any,
     ) -> Iterator[Shape]:
         cursor = None
         while True:
-            page = self.call(method, path, gives, body, limit=LARGEST_PAGE, cursor=cursor)
+            page = self.call(method, path, gives, body, limit=LARGEST_PAGE, cursor=cursor, **query)
             yield from page.items
             if (cursor := page.next_cursor) is None:
                 return
@@ -75,8 +79,10 @@ class Connection:
             for file in sent:
                 file.close()
 
-    def chunks(self, path: str) -> Iterator[bytes]:
-        with self._exchange("GET", path) as response:
+    def chunks(self, path: str, body: BaseModel | None = None, **query: Any) -> Iterator[bytes]:
+        """With a body it is a POST."""
+        method = "GET" if body is None else "POST"
+        with self._exchange(method, path, **_request(body, query)) as response:
             yield from response.iter_bytes()
 
     def _fetch(self, method: str, path: str, gives: type[Shape], **request: Any) -> Shape:
@@ -96,6 +102,11 @@ class Connection:
                     raise ApiError(self._problem(response))
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Unreachable(
+                    f"The certificate of {self.url} is not trusted ({error}). If it is a private "
+                    "one for that host, set APPLE_CA_FILE to it or to its authority's."
+                ) from None
             raise Unreachable(
                 f"No registry answers at {self.url} ({error}). Start one with `apple serve`, "
                 "or correct the URL. With no APPLE_URL, a local folder is used."
@@ -126,6 +137,29 @@ def _address(url: str) -> httpx.URL:
     if address.scheme not in ("http", "https") or not address.host:
         raise AppleError(f'"{url}" is not the URL of a registry. Write it as http://HOST:PORT.')
     return address
+
+
+def _trust(address: httpx.URL) -> ssl.SSLContext:
+    if address.scheme == "http":
+        # Trusting nobody saves each command from reading every public authority's certificate.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not (authorities := os.environ.get("APPLE_CA_FILE")):
+        return httpx.create_ssl_context()
+    try:
+        return ssl.create_default_context(cafile=Path(authorities).expanduser())
+    except OSError as error:
+        cause = (
+            "it holds no certificate in PEM" if isinstance(error, ssl.SSLError) else error.strerror
+        )
+        raise AppleError(f"APPLE_CA_FILE, {authorities}, cannot be used: {cause}.") from None
+
+
+def _request(body: BaseModel | None, query: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in query.items() if value is not None}
+    request: dict[str, Any] = {"params": given or None}  # an empty one would clear the path's own
+    if body is not None:
+        request |= {"content": _json(body), "headers": {"Content-Type": "application/json"}}
+    return request
 
 
 def _authorization(token: str | None) -> dict[str, str]:

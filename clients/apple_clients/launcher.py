@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from apple.api.backups import Restored
 from apple.api.base import Body
 
 
@@ -14,10 +15,30 @@ class Listening(Body):
     """An admin's, where this start made one."""
 
 
-def serve(host: str, port: int, ready: Callable[[Listening], None]) -> None:
-    from apple_server import serving
+def serve(
+    host: str, port: int, tls: tuple[Path, Path] | None, ready: Callable[[Listening], None]
+) -> None:
+    """`tls` is a certificate and its key."""
+    from apple_server import listening, serving
 
-    serving.serve(host, port, ready=lambda endpoint: ready(Listening(**vars(endpoint))))
+    serving.serve(
+        host,
+        port,
+        tls=listening.Tls(*tls) if tls else None,
+        ready=lambda endpoint: ready(Listening(**vars(endpoint))),
+    )
+
+
+def restore(
+    file: Path, passphrase: str, home: Path | None, journal: Path | None, without_journal: bool
+) -> Restored:
+    from apple_server import serving, settings
+    from apple_server.backups import restoring
+
+    into = settings.load_settings(home)
+    restored = restoring.restore(into, file, passphrase, journal, without_journal)
+    restored.unfinished = serving.finish_erasures(into.home)
+    return restored
 
 
 @contextmanager

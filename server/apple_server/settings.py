@@ -19,6 +19,8 @@ class Settings(BaseSettings):
     home: Path = Path("~/.apple")
     keys: Path = Path("keys")
     """The key store's folder. A relative path starts at the home."""
+    journal: Path = Path("journal")
+    """The journal's file, which belongs on another disk. A relative path starts at the home."""
     workers: PositiveInt = Field(default_factory=_cores)
     """How many shards train at once on the CPU."""
     lease_seconds: PositiveFloat = 15
@@ -36,8 +38,8 @@ def load_settings(home: Path | None = None) -> Settings:
         raise AppleError("\n".join(faults)) from None
     usual = settings.home.expanduser().resolve()
     settings.home = home.expanduser().resolve() if home else usual
-    for store in ("keys",):
+    for store in ("keys", "journal"):
         own = settings.home == usual
         path = getattr(settings, store) if own else Settings.model_fields[store].default
-        setattr(settings, store, settings.home / path.expanduser())
+        setattr(settings, store, (settings.home / path.expanduser()).resolve())
     return settings

@@ -1,8 +1,10 @@
 """apple serve"""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
+import click
 from typer import Option
 
 from apple_clients import launcher
@@ -12,9 +14,15 @@ from apple_clients.cli.output import View, headline, show
 def serve(
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    tls_cert: Annotated[
+        Path | None, Option(help="Serve HTTPS with this certificate and its chain, in PEM.")
+    ] = None,
+    tls_key: Annotated[Path | None, Option(help="The certificate's private key, in PEM.")] = None,
 ) -> None:
     """Serve the registry in APPLE_HOME. The first start prints the admin token."""
-    launcher.serve(host, port, _announce)
+    if (tls_cert is None) != (tls_key is None):
+        raise click.UsageError("TLS takes both --tls-cert and --tls-key.")
+    launcher.serve(host, port, (tls_cert, tls_key) if tls_cert and tls_key else None, _announce)
 
 
 def _announce(server: launcher.Listening) -> None:
@@ -27,5 +35,7 @@ def _listening_view(server: launcher.Listening) -> View:
     yield f"The API is described at {server.url}/docs and used from another shell with:"
     yield f"  export APPLE_URL={server.url}"
     yield f"  export APPLE_TOKEN={server.token or 'YOUR_TOKEN'}"
+    if server.url.startswith("https"):
+        yield "For a private certificate, set APPLE_CA_FILE to it or to its authority's."
     if server.token:
         yield f"That is the admin token. It is also kept in {server.home / 'admin-token'}."

@@ -21,3 +21,17 @@ def upgrade() -> None:
         sa.Column("ahead", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_backup"),
     )
+    op.create_table(
+        "lostdownload",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("dataset_id", sa.Integer(), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("last_erasure", sa.Integer(), nullable=False),
+        sa.Column("by", sa.String(), nullable=False),
+        sa.Column("labels", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("form", sa.String(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["dataset.id"], name="fk_lostdownload_dataset_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_lostdownload"),
+    )

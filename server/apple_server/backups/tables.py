@@ -24,3 +24,18 @@ class Backup(Table, table=True):
     """Those up to the last that were not done, and whose data it may still hold."""
     ahead: bool = False
     """An older backup was restored, so the registry no longer knows all that this one holds."""
+
+
+class LostDownload(Table, table=True):
+    """Of a version that was made after the backup that was restored, and so has no row."""
+
+    id: int = Field(default=None, primary_key=True)
+    dataset_id: int = Field(foreign_key="dataset.id")
+    model: str
+    version: int
+    last_erasure: int
+    """When the version was made. It holds nothing that this or an earlier one took out."""
+    by: str
+    labels: list[str] = Field(sa_type=_JSON)
+    form: str
+    at: datetime

@@ -33,22 +33,34 @@ class Blobs:
     def seal(self, content: bytes, writer: str) -> Sealed:
         """The id starts with the writer's, so that what it never commits can be found."""
         sealed = Sealed(f"{writer}-{secrets.token_hex(8)}", AESGCM.generate_key(256))
-        path = self._path(sealed.id)
-        if not path.parent.exists():
-            path.parent.mkdir(exist_ok=True)
-            sync_folder(self.folder)
-        write_durably(path, FORMAT + AESGCM(sealed.key).encrypt(NONCE, content, sealed.id.encode()))
-        sync_folder(path.parent)
+        encrypted = AESGCM(sealed.key).encrypt(NONCE, content, sealed.id.encode())
+        self.put(sealed.id, FORMAT + encrypted)
         return sealed
 
     def open(self, sealed: Sealed) -> bytes:
+        stored = memoryview(self.stored(sealed.id))
         try:
-            stored = memoryview(self._path(sealed.id).read_bytes())
             return AESGCM(sealed.key).decrypt(NONCE, stored[len(FORMAT) :], sealed.id.encode())
-        except FileNotFoundError:
-            raise BlobGoneError(f"Blob {sealed.id} is missing from {self.folder}.") from None
         except InvalidTag:
             raise StoreError(f"Blob {sealed.id} in {self.folder} is damaged.") from None
+
+    def put(self, blob_id: str, stored: bytes) -> None:
+        path = self._path(blob_id)
+        if not path.parent.exists():
+            path.parent.mkdir(exist_ok=True)
+            sync_folder(self.folder)
+        write_durably(path, stored)
+        sync_folder(path.parent)
+
+    def stored(self, blob_id: str) -> bytes:
+        """As it lies on the disk, encrypted."""
+        try:
+            return self._path(blob_id).read_bytes()
+        except FileNotFoundError:
+            raise BlobGoneError(f"Blob {blob_id} is missing from {self.folder}.") from None
+
+    def has(self, blob_id: str) -> bool:
+        return self._path(blob_id).exists()
 
     def delete(self, blob_id: str) -> None:
         self._path(blob_id).unlink(missing_ok=True)

@@ -4,8 +4,8 @@ import json
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,6 +33,8 @@ class Database:
         self.path = path
         self.changed = threading.Event()
         """Set by each commit of this process."""
+        self.around_commit: Callable[[Session], AbstractContextManager[object]] = nullcontext
+        """What it raises before the commit undoes the transaction."""
         self._writing = threading.Lock()
         self._reader, self._writer = self._engine("BEGIN"), self._engine("BEGIN IMMEDIATE")
         try:
@@ -53,7 +55,8 @@ class Database:
         with self._writing, Session(self._writer, expire_on_commit=False) as session:
             session.connection()
             yield session
-            session.commit()
+            with self.around_commit(session):
+                session.commit()
             self.changed.set()
 
     def scrub(self) -> None:
@@ -75,12 +78,7 @@ class Database:
         self._writer.dispose()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.path, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        for pragma in PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-        return connection
+        return connect(self.path)
 
     def _use_write_ahead_log(self) -> None:
         with closing(self._connect()) as connection:
@@ -96,6 +94,15 @@ class Database:
             connection.exec_driver_sql(begin)
 
         return engine
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        path, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    for pragma in PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+    return connection
 
 
 def among(column: Mapped[Any], numbers: Iterable[int]) -> ColumnElement[bool]:

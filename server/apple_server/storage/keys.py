@@ -27,12 +27,16 @@ class Keys:
         return path.read_bytes() if path.exists() else None
 
     def make_secret(self) -> bytes:
-        secret, draft = secrets.token_bytes(32), self.folder / "secret.draft"
+        secret = secrets.token_bytes(32)
+        self.put_secret(secret)
+        return secret
+
+    def put_secret(self, secret: bytes) -> None:
+        draft = self.folder / "secret.draft"
         draft.unlink(missing_ok=True)
         write_durably(draft, secret)
         draft.rename(self.folder / "secret")
         sync_folder(self.folder)
-        return secret
 
     def put(self, blobs: Iterable[Sealed]) -> None:
         for sealed in blobs:
@@ -53,18 +57,31 @@ class Keys:
     def pending(self) -> list[str]:
         return [path.name for path in self._pending.iterdir()]
 
+    def settled(self) -> list[str]:
+        return [path.name for path in self._settled.iterdir()]
+
     def settle(self, blob_id: str) -> None:
         (self._pending / blob_id).rename(self._settled / blob_id)
 
     def destroy(self, blob_ids: Iterable[str]) -> None:
-        """Overwrites before it unlinks, so that the disk's free space does not keep the key."""
-        touched = set()
-        for blob_id in blob_ids:
-            for path in (self._pending / blob_id, self._settled / blob_id):
-                with suppress(FileNotFoundError), path.open("r+b", buffering=0) as file:
-                    file.write(bytes(os.fstat(file.fileno()).st_size))
-                    os.fsync(file.fileno())
-                    path.unlink()
-                    touched.add(path.parent)
-        for folder in touched:
-            sync_folder(folder)
+        _shred(folder / one for one in blob_ids for folder in (self._pending, self._settled))
+
+    def destroy_all(self) -> None:
+        """With the secret. The folder is left empty."""
+        self.destroy(self.pending() + self.settled())
+        _shred([self.folder / "secret", self.folder / "secret.draft"])
+        self._pending.rmdir()
+        self._settled.rmdir()
+
+
+def _shred(paths: Iterable[Path]) -> None:
+    """Overwrites before it unlinks, so that the disk's free space does not keep the key."""
+    touched = set()
+    for path in paths:
+        with suppress(FileNotFoundError), path.open("r+b", buffering=0) as file:
+            file.write(bytes(os.fstat(file.fileno()).st_size))
+            os.fsync(file.fileno())
+            path.unlink()
+            touched.add(path.parent)
+    for folder in touched:
+        sync_folder(folder)

@@ -18,6 +18,7 @@ from apple_server.storage.spool import Spool
 from apple_server.storage.tables import Blob, Block, Erasure, Identity
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
+DATABASE, BLOBS = "registry.db", "blobs"
 
 Result = TypeVar("Result")
 
@@ -29,12 +30,12 @@ class Store:
         """In this process. Whoever waits for a job can watch this, and ask the database less."""
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.blobs = Blobs(home / "blobs")
+            self.blobs = Blobs(home / BLOBS)
             self.blobs.folder.mkdir(exist_ok=True)
             # Two first starts must not both make the tables, or the secret.
             with FileLock(home / "opening.lock"):
                 self.keys = Keys(settings.keys)
-                self.db = Database(home / "registry.db")
+                self.db = Database(home / DATABASE)
                 self.pseudonyms = self._identify()
         except OSError as error:
             raise StoreError(

@@ -1,0 +1,206 @@
+"""What is done again, of all that the journal tells of. It holds no records and no weights."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+from sqlmodel import Session, col, delete, select, update
+
+from apple.api.erasures import Terms
+from apple_server.backups.inventory import last_erasure
+from apple_server.backups.tables import Backup, LostDownload
+from apple_server.datasets.service import dataset_named
+from apple_server.erasures.acceptance import accept
+from apple_server.erasures.marks import Mark, marked
+from apple_server.erasures.selection import Match, Matches
+from apple_server.models.service import find_model, model_named
+from apple_server.models.versions import numbered
+from apple_server.storage.members import members_of
+from apple_server.storage.pseudonyms import Pseudonyms
+from apple_server.storage.tables import (
+    SYSTEM,
+    Dataset,
+    Download,
+    Erasure,
+    Job,
+    Model,
+    SchemaVersion,
+    Selector,
+    Source,
+    Token,
+)
+
+
+class Deed(BaseModel):
+    """An entry of the log, with the journal's facts."""
+
+    at: datetime
+    actor: str
+    action: str
+    details: dict[str, Any]
+    facts: dict[str, Any]
+
+
+@dataclass
+class Replay:
+    session: Session
+    pseudonyms: Pseudonyms
+    erasures: list[int] = field(default_factory=list)
+    lost_records: Counter[str] = field(default_factory=Counter)
+    lost_versions: dict[tuple[str, int], int] = field(default_factory=dict)
+    """Each with the last erasure before it."""
+    diverged: bool = False
+    """From here on, the journal's registry had other records than this one."""
+
+    def dataset(self, name: str) -> Dataset:
+        """One that the backup lacks comes back empty, to carry its tombstones."""
+        dataset = dataset_named(self.session, name) or Dataset(name=name)
+        self.session.add(dataset)
+        self.session.flush()
+        return dataset
+
+    def sources(self, dataset: Dataset, keyed: list[str]) -> list[Source]:
+        own = self.session.exec(select(Source).where(Source.dataset_id == dataset.id))
+        return [one for one in own if self.pseudonyms.of("source", one.name).hex() in keyed]
+
+
+def _dataset(replay: Replay, deed: Deed) -> None:
+    replay.dataset(deed.details["dataset"])
+
+
+def _schema(replay: Replay, deed: Deed) -> None:
+    dataset, version = replay.dataset(deed.details["dataset"]), deed.details["version"]
+    dataset.schema_version = version
+    replay.session.add(
+        SchemaVersion(dataset_id=dataset.id, version=version, body=deed.facts["schema"])
+    )
+
+
+def _records(replay: Replay, deed: Deed) -> None:
+    dataset = replay.dataset(deed.details["dataset"])
+    replay.lost_records[dataset.name] += deed.details["records"]
+    replay.diverged |= bool(deed.details["records"])
+    if expiry := _moment(deed.details["expires_at"]):
+        for source in replay.sources(dataset, deed.details["sources"]):
+            source.expires_at = expiry
+
+
+def _source(replay: Replay, deed: Deed) -> None:
+    """A new label came with an erasure, which has an entry of its own."""
+    dataset, label = replay.dataset(deed.details["dataset"]), deed.details["label"]
+    dataset.labels = sorted({*dataset.labels, label})
+    for source in replay.sources(dataset, [deed.details["source"]]):
+        source.label, source.expires_at = label, _moment(deed.details["expires_at"])
+
+
+def _erasure(replay: Replay, deed: Deed) -> None:
+    session, original = replay.session, Erasure.model_validate(deed.facts["erasure"])
+    if session.get(Erasure, original.id):  # an earlier restore accepted it a second time
+        return
+    scope = replay.dataset(deed.details["dataset"]) if deed.details["dataset"] else None
+    marks = {_mark(*named): matched for *named, matched in deed.facts["marks"]}
+    found = []
+    for dataset in [scope] if scope else session.exec(select(Dataset)).all():
+        if hits := marked(session, replay.pseudonyms, dataset.id, marks):
+            found.append(Match(dataset, members_of(n for named in hits.values() for n in named)))
+            marks |= dict.fromkeys(hits, True)
+    terms = Terms.model_validate(original.model_dump(include=set(Terms.model_fields)))
+    # The journal has every erasure, in order, so each gets the number that it had.
+    (erasure,) = accept(
+        session, SYSTEM, deed.details["reason"], scope, [(terms, Matches(found, marks))]
+    )
+    erasure.sqlmodel_update(original.model_dump(include={"requested_by", "accepted_at"}))
+    erasure.unmatched = original.unmatched
+    replay.erasures.append(erasure.id)
+
+
+def _lift(replay: Replay, deed: Deed) -> None:
+    """With no entry: a later restore would take that for a new lift, after newer tombstones."""
+    name = deed.details["dataset"]
+    within = [col(Selector.dataset_id) == replay.dataset(name).id] if name else []
+    for named in deed.details["marks"]:
+        own = update(Selector).filter_by(**_mark(*named)._asdict()).where(*within)
+        replay.session.exec(own.values(tombstone=False))
+
+
+def _model(replay: Replay, deed: Deed) -> None:
+    name, dataset = deed.details["model"], replay.dataset(deed.details["dataset"])
+    if not model_named(replay.session, name):
+        recipe = deed.facts["recipe"]
+        replay.session.add(
+            Model(name=name, dataset_id=dataset.id, recipe=recipe, created_at=deed.at)
+        )
+
+
+def _version(replay: Replay, deed: Deed) -> None:
+    model, number = find_model(replay.session, deed.details["model"]), deed.details["version"]
+    model.last_version = max(model.last_version, number)
+    replay.lost_versions[model.name, number] = last_erasure(replay.session)
+
+
+def _download(replay: Replay, deed: Deed) -> None:
+    session, number = replay.session, deed.details["version"]
+    model = find_model(session, deed.details["model"])
+    copy = {"by": deed.actor, "at": deed.at} | {
+        key: deed.details[key] for key in ("labels", "form")
+    }
+    if version := numbered(session, model.id, number):
+        session.add(Download(version_id=version.id, **copy))
+        return
+    lost = {"dataset_id": model.dataset_id, "model": model.name, "version": number}
+    since = replay.lost_versions.get((model.name, number), 0)
+    session.add(LostDownload(**lost, last_erasure=since, **copy))
+
+
+def _cancellation(replay: Replay, deed: Deed) -> None:
+    if job := replay.session.get(Job, deed.details["job"]):
+        job.status, job.finished_at = "cancelled", job.finished_at or deed.at
+
+
+def _token(replay: Replay, deed: Deed) -> None:
+    replay.session.exec(delete(Token).where(col(Token.name) == deed.details["token"]))
+
+
+def _backup(replay: Replay, deed: Deed) -> None:
+    backup = Backup.model_validate(deed.facts["backup"])
+    backup.ahead = replay.diverged
+    replay.session.merge(backup)
+
+
+def _backup_destroyed(replay: Replay, deed: Deed) -> None:
+    replay.session.get_one(Backup, deed.details["backup"]).destroyed_at = deed.at
+
+
+def _restore(replay: Replay, _: Deed) -> None:
+    """Records got their numbers again after it, so those no longer tell what a backup holds."""
+    replay.diverged = True
+
+
+def _mark(kind: Any, pseudonym: str, source: str | None) -> Mark:
+    return Mark(kind, bytes.fromhex(pseudonym), bytes.fromhex(source) if source else None)
+
+
+def _moment(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+# What a restore must not undo gets a line here, as the spending of a privacy budget would.
+ACTIONS: dict[str, Callable[[Replay, Deed], None]] = {
+    "dataset.created": _dataset,
+    "schema.set": _schema,
+    "records.added": _records,
+    "source.changed": _source,
+    "erasure.accepted": _erasure,
+    "tombstones.lifted": _lift,
+    "model.created": _model,
+    "version.published": _version,
+    "version.downloaded": _download,
+    "job.cancelled": _cancellation,
+    "token.revoked": _token,
+    "backup.made": _backup,
+    "backup.destroyed": _backup_destroyed,
+    "registry.restored": _restore,
+}
