@@ -5,11 +5,14 @@ from collections.abc import Callable
 from apple_server.erasures.destruction import vacuum_if_due
 from apple_server.erasures.job import erase
 from apple_server.erasures.sources import expire_sources
+from apple_server.events.delivery import deliver_events
+from apple_server.exports.job import export
 from apple_server.jobs.chores import Chore
 from apple_server.jobs.lease import Lease
 from apple_server.models.succession import succeed
 from apple_server.models.training import train
 from apple_server.models.verification import verify
+from apple_server.receipts.issuing import issue_receipts
 from apple_server.scoring.measuring import score
 
 JOBS: dict[str, Callable[[Lease], None]] = {
@@ -18,5 +21,6 @@ JOBS: dict[str, Callable[[Lease], None]] = {
     "succeed": succeed,
     "verify": verify,
     "score": score,
+    "export": export,
 }
-CHORES: list[Chore] = [expire_sources, vacuum_if_due]
+CHORES: list[Chore] = [expire_sources, vacuum_if_due, deliver_events, issue_receipts]

@@ -1,14 +1,12 @@
 """Writing to the log. An entry commits with what it tells of, or not at all."""
 
-import hashlib
 import json
 
 from pydantic_core import to_jsonable_python
 from sqlmodel import Session, col, select
 
+from apple.proof.chain import START, link
 from apple_server.storage.tables import Entry, now
-
-START = bytes(32)
 
 
 def record(session: Session, actor: str, action: str, /, **details: object) -> Entry:
@@ -24,7 +22,3 @@ def record(session: Session, actor: str, action: str, /, **details: object) -> E
 
 def head(session: Session) -> Entry | None:
     return session.exec(select(Entry).order_by(col(Entry.number).desc()).limit(1)).first()
-
-
-def link(previous: bytes, body: str) -> bytes:
-    return hashlib.sha256(previous + body.encode()).digest()

@@ -1,4 +1,4 @@
-"""The build graph, drawn at the level of sources, shards and versions."""
+"""The build graph, drawn at the level of sources, shards, versions and exports."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select
 
 from apple.api.lineage import Edge, Lineage, Node
 from apple_server.graph.stages import stages_of
+from apple_server.lineage.reach import EXPORT, labels_of
 from apple_server.storage.database import among
 from apple_server.storage.members import union, unpack
 from apple_server.storage.tables import Dataset, Model, Record, Slice, Source, Stage, State, Version
@@ -59,6 +60,24 @@ def _parts(session: Session, caller: Caller, dataset: Dataset) -> Iterator[Node 
                 drawn.add(chain[-1].id)
                 yield from _shard(session, dataset, chain, sources)
             yield Edge(start=f"shard:{chain[-1].id}", end=node.id, records=chain[-1].seen)
+        yield from _exports(session, caller, version, node)
+
+
+def _exports(
+    session: Session, caller: Caller, version: Version, origin: Node
+) -> Iterator[Node | Edge]:
+    own = select(Stage).where(Stage.version_id == version.id, Stage.kind == EXPORT)
+    for stage in session.exec(own.order_by(col(Stage.id))).all():
+        if caller.sees(*labels_of(session, stage)):
+            yield Node(
+                id=f"export:{stage.id}",
+                kind="export",
+                name=f"{origin.name} as {stage.backend}",
+                dataset=origin.dataset,
+                records=stage.seen,
+                revoked=stage.state != State.CLEAN,
+            )
+            yield Edge(start=origin.id, end=f"export:{stage.id}", records=stage.seen)
 
 
 def _shard(

@@ -1,1 +1,1 @@
-"""Receipts, the audit log and traces."""
+"""Receipts: what became of each copy of erased data, signed."""

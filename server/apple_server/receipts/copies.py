@@ -1,0 +1,146 @@
+"""What has become of each copy of an erasure's data. A receipt is this, signed at the end."""
+
+from collections.abc import Iterable, Iterator
+
+from sqlmodel import Session, col, select
+
+from apple.api import receipts as api
+from apple_server.backups.inventory import backups_holding, lost_downloads
+from apple_server.catalog.tables import AliasChange
+from apple_server.datasets.records import blocks_holding
+from apple_server.graph.stages import stages_of
+from apple_server.lineage.reach import EXPORT, Reach, model_name, place_of
+from apple_server.models.versions import aliases_of, numbered
+from apple_server.storage.members import Members, unpack
+from apple_server.storage.tables import (
+    Blob,
+    Dataset,
+    Erasure,
+    ErasureJob,
+    Job,
+    Revocation,
+    Stage,
+    State,
+    Version,
+    now,
+)
+
+
+def copies_of(session: Session, erasure: Erasure) -> api.Copies:
+    own = select(Job, ErasureJob.members).join(ErasureJob)
+    own = own.where(ErasureJob.erasure_id == erasure.id).order_by(col(Job.dataset_id))
+    shares = [
+        Share(session, erasure, job, unpack(members)) for job, members in session.exec(own).all()
+    ]
+    stages = [stage for share in shares for stage in share.stages()]
+    downloads = [download for share in shares for download in share.downloads()]
+    for lost in lost_downloads(session, erasure):
+        known = lost.model_dump(include=set(api.DownloadCopy.model_fields))
+        downloads.append(api.DownloadCopy(**known, certain=False))
+    return api.Copies(
+        rows=[share.rows() for share in shares],
+        stages=[stage for stage in stages if stage.kind != EXPORT],
+        exports=[stage for stage in stages if stage.kind == EXPORT],
+        versions=[version for share in shares for version in share.versions()],
+        downloads=downloads,
+        backups=[
+            api.BackupCopy(id=backup.id, name=backup.name, created_at=backup.created_at)
+            for backup in backups_holding(session, erasure)
+        ],
+    )
+
+
+class Share:
+    """The part of an erasure that falls in one dataset."""
+
+    def __init__(self, session: Session, erasure: Erasure, job: Job, records: Members) -> None:
+        self._session, self._erasure, self._job, self._records = session, erasure, job, records
+        self._dataset = session.get_one(Dataset, job.dataset_id)
+        self._reach = Reach.of(session, job.dataset_id, records)
+        if erasure.reason == "relabel":  # its records stay, and may be trained on again
+            self._reach = Reach.through(session, filter(self._predates, self._reach.stages))
+        self._versions = self._reach.versions(session)
+        self._heirs = {version.id: self._clean_heir(version) for version in self._versions}
+        # A row says "destroyed" one transaction before the key of its blob is gone.
+        doomed = select(Blob.id).where(col(Blob.doomed)).limit(1)
+        self._purged = job.status == "done" or not session.exec(doomed).first()
+
+    def rows(self) -> api.RowsCopy:
+        outcome: api.Outcome = "pending" if self._rows_linger() else "destroyed"
+        if self._erasure.reason == "relabel":
+            outcome = "kept"
+        return api.RowsCopy(dataset=self._dataset.name, records=len(self._records), outcome=outcome)
+
+    def stages(self) -> Iterator[api.StageCopy]:
+        replacements = dict(self._replacements())
+        for stage in self._reach.stages:
+            yield api.StageCopy(
+                id=stage.id,
+                dataset=self._dataset.name,
+                kind=stage.kind,
+                place=place_of(self._session, stage),
+                outcome=self._outcome([stage], replaced=stage.id in replacements),
+                replaced_by=replacements.get(stage.id),
+            )
+
+    def versions(self) -> Iterator[api.VersionCopy]:
+        session = self._session
+        for version in self._versions:
+            heir = self._heirs[version.id]
+            revocation = session.get(Revocation, (self._erasure.id, version.id))
+            outcome = self._outcome(self._reach.holders[version.id], replaced=heir is not None)
+            yield api.VersionCopy(
+                model=model_name(session, version),
+                version=version.number,
+                outcome="pending" if aliases_of(session, version) else outcome,
+                revoked_at=version.revoked_at,
+                revoked_earlier=revocation is None,
+                successor=heir.number if heir else None,
+                aliases_moved=self._moved(version) if revocation else [],
+            )
+
+    def downloads(self) -> list[api.DownloadCopy]:
+        return [api.DownloadCopy(**dict(one)) for one in self._reach.downloads(self._session)]
+
+    def _rows_linger(self) -> bool:
+        if self._job.status == "done":
+            return False
+        vacuum_by = self._dataset.vacuum_by
+        blocks = blocks_holding(self._session, self._dataset.id, self._records)
+        return bool(blocks or not self._purged or (vacuum_by and vacuum_by <= now()))
+
+    def _outcome(self, stages: Iterable[Stage], replaced: bool) -> api.Outcome:
+        if not self._purged or any(stage.state != State.DESTROYED for stage in stages):
+            return "pending"
+        return "replaced" if replaced else "destroyed"
+
+    def _clean_heir(self, version: Version) -> Version | None:
+        """The successor that an earlier erasure gave a version still held this one's data."""
+        heir: Version | None = version
+        while heir and heir.id in self._reach.holders:
+            heir = numbered(self._session, heir.model_id, heir.successor or 0)
+        return heir
+
+    def _replacements(self) -> Iterator[tuple[int, int]]:
+        """Each stage, with the one in its place in its version's successor."""
+        for version_id, held in self._reach.holders.items():
+            if heir := self._heirs[version_id]:
+                rebuilt = {_spot(stage): stage.id for stage in stages_of(self._session, heir.id)}
+                yield from ((old.id, rebuilt[_spot(old)]) for old in held if _spot(old) in rebuilt)
+
+    def _moved(self, version: Version) -> list[str]:
+        """From the history, since someone may have taken an alias away while the erasure ran."""
+        moves = select(AliasChange.alias).where(
+            AliasChange.model_id == version.model_id,
+            AliasChange.former == version.number,
+            AliasChange.cause == "erasure",
+        )
+        return sorted(self._session.exec(moves))
+
+    def _predates(self, stage: Stage) -> bool:
+        job = self._session.get_one(Job, stage.job_id)
+        return stage.state != State.CLEAN and job.created_at <= self._erasure.accepted_at
+
+
+def _spot(stage: Stage) -> tuple[str, str, int, int]:
+    return stage.kind, stage.label, stage.shard, stage.position
