@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from apple.api.base import Body
+from apple.api.exports import Exported
 from apple.api.predictions import Scores
 
 JobKind = Literal["train", "erase", "succeed", "verify", "score", "export"]
@@ -58,7 +59,7 @@ class Job(Body):
     """The stages that it has to build or replay; 0 until it has a plan."""
     cpu_seconds: float
     """Spent by the worker processes."""
-    result: Built | Verification | None
+    result: Built | Verification | Exported | None
     error: str | None
     created_at: datetime
     finished_at: datetime | None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,9 @@ from apple.graph.plan import Stage
 from apple.models.checkpoint import Checkpoint
 from apple.models.features import Examples
 from apple.recipe import Arch, Recipe
+
+if TYPE_CHECKING:
+    from apple.export.graph import Graph
 
 Device = Literal["cpu", "cuda"]
 
@@ -57,6 +60,15 @@ class Architecture(Protocol):
 
     def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
         """For each example, the probability of each class, or the one value."""
+
+    def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
+        """Adds its inputs and `predict` for each shard to the graph, and names their answers.
+
+        Probabilities are float32 [rows, classes], and values float64 [rows, 1].
+        """
+
+    def onnx_inputs(self, examples: Examples) -> dict[str, NDArray[Any]]:
+        """What that graph takes, by name."""
 
 
 def architecture(recipe: Recipe, schema: Schema) -> Architecture:

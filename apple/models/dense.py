@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,9 @@ from apple.models.scaling import Scaling
 from apple.recipe import Recipe
 from apple.streams import Stream
 from apple_kernels import mlp as kernel
+
+if TYPE_CHECKING:
+    from apple.export.graph import Graph
 
 PROCEDURE = 1
 """Goes up with any change to the start, the schedule or the scaling that changes trained bits."""
@@ -69,6 +72,20 @@ class Dense:
         if self.regress:
             return Scaling.stored(checkpoint, "target").undo(outputs_NC.numpy())
         return outputs_NC.double().softmax(1).numpy()
+
+    def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
+        from apple.export.dense import DenseGraph  # here, so that training never loads onnx
+
+        dense = DenseGraph(graph, self.recipe, self.schema, int8)
+        first = dense.inputs()
+        return [dense.answer(first, shard) for shard in shards]
+
+    def onnx_inputs(self, examples: Examples) -> dict[str, NDArray[Any]]:
+        if self.schema.image_shape:
+            return {"pixels": examples.inputs_ND.reshape(-1, *self.schema.image_shape)}
+        buckets_NB = examples.inputs_ND[:, 2 * examples.numbers_NK.shape[1] :]
+        inputs = {"numbers": examples.numbers_NK, "buckets": np.ascontiguousarray(buckets_NB)}
+        return {name: values for name, values in inputs.items() if values.shape[1]}
 
     def _prepare(self, lesson: Lesson) -> tuple[kernel.Run, dict[str, NDArray[Any]]]:
         """A stage's run, and the tensors that it fits on the way."""

@@ -9,14 +9,28 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
+from pydantic import Field
 
+from apple.api.predictions import Prediction
+from apple.data import rows as fields
 from apple.data.schema import Schema, column_key
 from apple.models.architecture import architecture
 from apple.models.checkpoint import Checkpoint
 from apple.recipe import Recipe
+from apple.value import Value
 
 FILE_FORMAT = 1
+METADATA_KEY = "apple"
 ROWS_AT_ONCE = 8192
+
+
+class Description(Value):
+    """What a download or an export says of itself."""
+
+    format: int
+    shards: int
+    recipe: Recipe
+    schema_: Schema = Field(alias="schema")
 
 
 def joint_digest(digests: Sequence[str]) -> str:
@@ -30,17 +44,35 @@ class Ensemble:
     schema: Schema
     shards: Sequence[Checkpoint]
 
+    @property
+    def shares(self) -> list[float]:
+        """Each shard's weight in the vote."""
+        records = sum(shard.records for shard in self.shards)
+        return [shard.records / records for shard in self.shards]
+
     def predict(self, rows: pa.Table) -> NDArray[np.float64]:
         """The mean of the shards' answers, each weighted by the records that it has seen."""
         model = architecture(self.recipe, self.schema)
-        records = sum(shard.records for shard in self.shards)
+        voters = list(zip(self.shards, self.shares, strict=True))
         answers = []
         for start in range(0, len(rows), ROWS_AT_ONCE):
             examples = model.encode(rows.slice(start, ROWS_AT_ONCE))
-            answers.append(
-                sum(model.predict(s, examples) * (s.records / records) for s in self.shards)
-            )
+            answers.append(sum(model.predict(shard, examples) * share for shard, share in voters))
         return np.concatenate(answers)
+
+    def predictions(self, rows: pa.Table) -> list[Prediction]:
+        answers = zip(rows[fields.ID].to_pylist(), self.predict(rows).tolist(), strict=True)
+        if self.schema.task == "regress":
+            return [Prediction(id=row, value=value) for row, (value,) in answers]
+        classes = self.schema.classes
+        return [
+            Prediction(
+                id=row,
+                class_=classes[chances.index(max(chances))],
+                probabilities=dict(zip(classes, chances, strict=True)),
+            )
+            for row, chances in answers
+        ]
 
     def to_bytes(self) -> bytes:
         """A safetensors file with nothing of the registry in it, so that the twin's is the same."""
@@ -49,14 +81,17 @@ class Ensemble:
             for index, shard in enumerate(self.shards)
             for name, tensor in shard.tensors.items()
         }
-        description = {
-            "format": FILE_FORMAT,
-            "shards": len(self.shards),
-            "recipe": self.recipe.model_dump(mode="json"),
-            "schema": _plain(self.schema).model_dump(mode="json"),
-        }
+        return safetensors.numpy.save(tensors, self.metadata())
+
+    def metadata(self) -> dict[str, str]:
+        description = Description(
+            format=FILE_FORMAT,
+            shards=len(self.shards),
+            recipe=self.recipe,
+            schema=_plain(self.schema),
+        ).model_dump(mode="json", by_alias=True)
         # One entry, since safetensors writes several in no fixed order.
-        return safetensors.numpy.save(tensors, {"apple": json.dumps(description, sort_keys=True)})
+        return {METADATA_KEY: json.dumps(description, sort_keys=True)}
 
 
 def _plain(schema: Schema) -> Schema:

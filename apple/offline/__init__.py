@@ -1,0 +1,1 @@
+"""Using a downloaded or an exported model with no registry."""
