@@ -1,1 +1,1 @@
-"""Webhooks."""
+"""Webhooks: entries of the audit log, sent in order to the addresses that an admin sets."""
