@@ -72,6 +72,9 @@ COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
 
 # The help of a first word that several commands share. Without one, it lists their second words.
 GROUPS = {
+    "receipt": "Get and verify the signed receipts of erasures.",
+    "log": "List and verify the audit log.",
+    "webhook": "Send events to other systems.",
     "token": "Create, list and revoke bearer tokens.",
 }
 

@@ -26,6 +26,8 @@ from apple_clients.cli.progress import watch_erasure
 from apple_clients.cli.requests import KINDS
 from apple_clients.client import Client
 
+_TOMBSTONES = "tombstones, which keep such data out of later uploads until `apple lift`."
+
 
 def erasures(
     id: Annotated[int | None, Argument(min=1, help="Show this one alone.")] = None,
@@ -57,8 +59,8 @@ def erasure_view(erasure: Erasure) -> View:
         yield warning("Nothing matched, so nothing was erased.")
     yield from _misses(erasure.unmatched)
     if erasure.unmatched and erasure.reason == "forget":
-        who = "A forget would still keep" if erasure.dry_run else f"Erasure {erasure.id} keeps"
-        yield f"{who} such data out if it arrives later. `apple lift` undoes that."
+        who = "A forget would still leave" if erasure.dry_run else f"Erasure {erasure.id} left"
+        yield f"{who} {_TOMBSTONES}"
     if erasure.received_at and erasure.deadline and not erasure.dry_run:
         name = f"Request {erasure.reference}" if erasure.reference else "The request"
         terms = f"{name} was received {moment(erasure.received_at)}, due {moment(erasure.deadline)}"
@@ -73,7 +75,7 @@ def erasures_view(filed: Sequence[Erasure]) -> View:
     yield _listing(filed)
     if misses := [miss for erasure in filed for miss in erasure.unmatched]:
         yield from _misses(misses)
-        yield "Such data is kept out if it arrives later. `apple lift` undoes that."
+        yield f"Their erasures left {_TOMBSTONES}"
     revoked = {(each.model, each.version): each for erasure in filed for each in erasure.revoked}
     if revoked:
         yield _revocations("revoked", revoked.values())
