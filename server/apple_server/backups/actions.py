@@ -16,6 +16,7 @@ from apple_server.datasets.service import dataset_named
 from apple_server.erasures.acceptance import accept
 from apple_server.erasures.marks import Mark, marked
 from apple_server.erasures.selection import Match, Matches
+from apple_server.events.tables import Delivery, Webhook
 from apple_server.models.service import find_model, model_named
 from apple_server.models.versions import numbered
 from apple_server.storage.members import members_of
@@ -164,6 +165,12 @@ def _token(replay: Replay, deed: Deed) -> None:
     replay.session.exec(delete(Token).where(col(Token.name) == deed.details["token"]))
 
 
+def _webhook(replay: Replay, deed: Deed) -> None:
+    named = select(Webhook.id).where(Webhook.name == deed.details["webhook"])
+    replay.session.exec(delete(Delivery).where(col(Delivery.webhook_id).in_(named)))
+    replay.session.exec(delete(Webhook).where(col(Webhook.id).in_(named)))
+
+
 def _backup(replay: Replay, deed: Deed) -> None:
     backup = Backup.model_validate(deed.facts["backup"])
     backup.ahead = replay.diverged
@@ -200,6 +207,7 @@ ACTIONS: dict[str, Callable[[Replay, Deed], None]] = {
     "version.downloaded": _download,
     "job.cancelled": _cancellation,
     "token.revoked": _token,
+    "webhook.removed": _webhook,
     "backup.made": _backup,
     "backup.destroyed": _backup_destroyed,
     "registry.restored": _restore,

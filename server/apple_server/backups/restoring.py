@@ -91,11 +91,11 @@ def _all_or_nothing(settings: Settings, source: Path | None) -> Iterator[None]:
 
 
 def _require_room(settings: Settings, source: Path | None) -> None:
-    journals = (settings.journal, source or settings.journal)
+    expected = [settings.keys, settings.journal, source or settings.journal]
     for folder in (settings.home, settings.keys):
         for path in folder.iterdir() if folder.exists() else ():
-            expected = path == settings.keys or path.name in (UNFINISHED, "lost+found")
-            if not expected and not any(one.is_relative_to(path) for one in journals):
+            leads_there = any(one.is_relative_to(path.resolve()) for one in expected)
+            if not leads_there and path.name not in (UNFINISHED, "lost+found"):
                 variable = "APPLE_HOME" if folder == settings.home else "APPLE_KEYS"
                 raise StoreError(
                     f"{folder} is not empty, and a restore replaces nothing. "

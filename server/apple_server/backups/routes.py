@@ -1,4 +1,5 @@
 from collections.abc import Generator
+from contextlib import suppress
 
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
@@ -30,7 +31,7 @@ class BackupFile(StreamingResponse):
         try:
             await super().__call__(scope, receive, send)
         finally:
-            if not self._content.gi_running:  # type: ignore[attr-defined]
+            with suppress(ValueError):  # the server is stopping, and a thread is still in it
                 self._content.close()
 
 

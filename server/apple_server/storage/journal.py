@@ -8,6 +8,7 @@ import fcntl
 import hmac
 import mmap
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ from pydantic import BaseModel
 
 from apple_server.errors import StoreError
 from apple_server.storage.pseudonyms import Pseudonyms
+
+_START_OF_A_LINE = re.compile(rb"[0-9a-f]{64} |[0-9a-f]{0,64}\0*\Z|\0{64}")
+"""As much of one as a crash may leave."""
 
 
 class Event(BaseModel):
@@ -90,7 +94,8 @@ class End:
         self._journal, self._file = journal, file
         self._finished, finished, unfinished = _last_lines(file)
         line = journal.parse(finished)
-        if self._finished and line is None:
+        # Some other file, named by mistake, must not be cut off as a torn first line.
+        if not (line if self._finished else _START_OF_A_LINE.match(unfinished)):
             raise DamagedJournalError(
                 f"{journal.path} is another registry's journal, or its last line is damaged."
             )
