@@ -114,15 +114,20 @@ def answers(http: httpx.Client) -> bool:
 
 
 def fill_mlflow(http: httpx.Client) -> None:
-    def post(path: str, **body: object) -> None:
-        http.post(f"{THEIRS}/{path}", json={"name": "model", **body}).raise_for_status()
+    def post(path: str, **body: object) -> httpx.Response:
+        return http.post(f"{THEIRS}/{path}", json=body).raise_for_status()
 
-    post("registered-models/create")
-    tags = [{"key": name, "value": value} for name, value in TAGS.items()]
-    for number in range(1, VERSIONS + 1):
-        source = f"mlflow-artifacts:/model/{number}"
-        post("model-versions/create", source=source, description=DESCRIPTION, tags=tags)
-    post("registered-models/alias", alias="live", version=str(ALIASED))
+    run = post("runs/create", experiment_id="0").json()["run"]["info"]
+    version = {
+        "source": f"{run['artifact_uri']}/model",
+        "run_id": run["run_id"],
+        "description": DESCRIPTION,
+        "tags": [{"key": name, "value": value} for name, value in TAGS.items()],
+    }
+    post("registered-models/create", name="model")
+    for _ in range(VERSIONS):
+        post("model-versions/create", name="model", **version)
+    post("registered-models/alias", name="model", alias="live", version=str(ALIASED))
 
 
 def fill_apple(client: Client, home: Path, data: Path) -> None:
