@@ -296,3 +296,15 @@ def test_a_receipt_carries_the_alert_of_a_successor_that_got_worse(registry, row
     registry.fit(rows, shards=1, slices=1, epochs=40)
     erasure = registry.forget("visits", records=[r.visit for r in rows if r.outcome == "stay"])
     assert read(registry, erasure.id).alerts == erasure.alerts != []
+
+
+def test_a_download_of_a_version_that_a_restore_lost_is_named_as_uncertain(registry):
+    registry.create_dataset("visits", patients.schema())
+    registry.execute(
+        "INSERT INTO lostdownload (dataset_id, model, version, last_erasure, by, labels, form, at) "
+        "VALUES (1, 'risk', 7, 0, 'partner', '[]', 'onnx', '2026-01-01 00:00:00')"
+    )
+    erasure = registry.forget("visits", subjects=NOBODY)
+    (download,) = read(registry, erasure.id).copies.downloads
+    assert (download.version, download.by, download.certain) == (7, "partner", False)
+    assert b"lost in a restore" in registry.receipt(erasure.id, html=True)

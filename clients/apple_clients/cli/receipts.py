@@ -149,7 +149,8 @@ def _copy_rows(found: Copies) -> Iterator[tuple[str, str]]:
         moved = f", with {', '.join(version.aliases_moved)}" if version.aliases_moved else ""
         yield f"version {version.model}:{version.version}", f"{version.outcome}{heir}{moved}"
     for one in found.downloads:
-        yield f"download of {one.model}:{one.version} by {one.by}, {moment(one.at)}", "out of reach"
+        what = f"{one.model}:{one.version} as {one.form}"
+        yield f"download of {what} by {one.by}, {moment(one.at)}", "out of reach"
     for backup in found.backups:
         yield f"backup {backup.name}, {moment(backup.created_at)}", "out of reach"
 

@@ -1,13 +1,14 @@
 """Signing a receipt once its erasure has ended, and keeping it as it is ever after."""
 
+import threading
 from typing import TYPE_CHECKING
 
-from sqlmodel import Session, col, select
+from sqlmodel import col, select
 
 from apple.api import receipts as api
 from apple_server.audit.log import record
 from apple_server.receipts.access import find_provable
-from apple_server.receipts.drafting import Draft, draft
+from apple_server.receipts.drafting import draft
 from apple_server.receipts.tables import Receipt
 from apple_server.storage.store import Store
 from apple_server.storage.tables import SYSTEM, Erasure, ErasureJob, Job, now
@@ -17,7 +18,10 @@ if TYPE_CHECKING:
     from apple.proof.envelopes import SigningKey
 
 AT_A_TIME = 50
-"""So that a long list keeps neither other writers nor the end of a command waiting."""
+"""So that a long list does not keep a command on a folder from ending."""
+
+_ISSUING = threading.Lock()
+"""Or the chore, and a caller who fetches a list's receipts, would each draft every one."""
 
 
 def signing_key(store: Store) -> "SigningKey":
@@ -29,40 +33,36 @@ def signing_key(store: Store) -> "SigningKey":
 
 def receipt_for(store: Store, caller: Caller, erasure_id: int) -> str:
     with store.db.read() as session:
-        erasure = find_provable(session, caller, erasure_id)
-        if stored := session.get(Receipt, erasure.id):
-            return stored.envelope
-        drafted = draft(session, erasure)
-    key = signing_key(store)
-    with store.db.write() as session:
-        return _issue(session, key, drafted).envelope
+        find_provable(session, caller, erasure_id)
+        stored = session.get(Receipt, erasure_id)
+    return (stored or _issue(store, erasure_id)).envelope
 
 
 def issue_receipts(store: Store) -> None:
     """The chore. A receipt says how things stood at the end, whenever someone asks for it."""
     unfinished = select(ErasureJob.erasure_id).join(Job).where(Job.status != "done")
-    due = select(Erasure).where(
+    due = select(Erasure.id).where(
         col(Erasure.id).not_in(select(Receipt.erasure_id)), col(Erasure.id).not_in(unfinished)
     )
     with store.db.read() as session:
         ended = session.exec(due.order_by(col(Erasure.id)).limit(AT_A_TIME)).all()
-    drafts = []
-    for erasure in ended:
-        with store.db.read() as session:  # one each, since an erasure waits for open snapshots
-            drafts.append(draft(session, erasure))
-    if drafts:
+    for erasure_id in ended:
+        _issue(store, erasure_id)
+
+
+def _issue(store: Store, erasure_id: int) -> Receipt:
+    """Drafts outside the write transaction, so that no forget waits for the walk of the graph."""
+    with _ISSUING:
+        with store.db.read() as session:
+            if stored := session.get(Receipt, erasure_id):
+                return stored
+            drafted = draft(session, session.get_one(Erasure, erasure_id))
         key = signing_key(store)
         with store.db.write() as session:
-            for drafted in drafts:
-                _issue(session, key, drafted)
-
-
-def _issue(session: Session, key: "SigningKey", drafted: Draft) -> Receipt:
-    erasure_id = drafted["erasure"]
-    if first := session.get(Receipt, erasure_id):  # another thread or process was quicker
-        return first
-    head = record(session, SYSTEM, "receipt.issued", erasure=erasure_id)
-    anchor = api.Anchor(number=head.number, hash=head.hash.hex())
-    envelope = key.sign(api.Receipt(**drafted, issued_at=now(), log=anchor))
-    session.add(receipt := Receipt(erasure_id=erasure_id, envelope=envelope))
-    return receipt
+            if stored := session.get(Receipt, erasure_id):  # another process was quicker
+                return stored
+            head = record(session, SYSTEM, "receipt.issued", erasure=erasure_id)
+            anchor = api.Anchor(number=head.number, hash=head.hash.hex())
+            envelope = key.sign(api.Receipt(**drafted, issued_at=now(), log=anchor))
+            session.add(receipt := Receipt(erasure_id=erasure_id, envelope=envelope))
+            return receipt
