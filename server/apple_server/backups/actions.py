@@ -145,15 +145,14 @@ def _version(replay: Replay, deed: Deed) -> None:
 def _download(replay: Replay, deed: Deed) -> None:
     session, number = replay.session, deed.details["version"]
     model = find_model(session, deed.details["model"])
-    copy = {"by": deed.actor, "at": deed.at} | {
-        key: deed.details[key] for key in ("labels", "form")
-    }
+    held = {key: deed.details[key] for key in ("labels", "form")}
+    copy: dict[str, Any] = {"by": deed.actor, "at": deed.at, **held}
     if version := numbered(session, model.id, number):
         session.add(Download(version_id=version.id, **copy))
         return
-    lost = {"dataset_id": model.dataset_id, "model": model.name, "version": number}
+    copy |= {"dataset_id": model.dataset_id, "model": model.name, "version": number}
     since = replay.lost_versions.get((model.name, number), 0)
-    session.add(LostDownload(**lost, last_erasure=since, **copy))
+    session.add(LostDownload(**copy, last_erasure=since))
 
 
 def _cancellation(replay: Replay, deed: Deed) -> None:
