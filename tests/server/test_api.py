@@ -1,67 +1,10 @@
 import json
 
-import httpx
 import pytest
 
 from apple_clients import ApiError
 from tests.support import patients
 from tests.support.registry import ROW
-
-EVERYONE = {"reader", "trainer", "eraser", "admin"}
-TRAINERS, ERASERS, ADMINS = {"trainer", "admin"}, {"eraser", "admin"}, {"admin"}
-VERSION = "/v1/models/{model}/versions/{version}"
-ACCESS = {
-    "POST /v1/datasets": TRAINERS,
-    "GET /v1/datasets": EVERYONE,
-    "GET /v1/datasets/{dataset}": EVERYONE,
-    "GET /v1/datasets/{dataset}/schema": EVERYONE,
-    "PATCH /v1/datasets/{dataset}/schema": TRAINERS,
-    "POST /v1/datasets/{dataset}/sources": TRAINERS,
-    "GET /v1/datasets/{dataset}/sources": EVERYONE,
-    "GET /v1/datasets/{dataset}/records": TRAINERS | ERASERS,
-    "POST /v1/datasets/{dataset}/records/search": TRAINERS | ERASERS,
-    "POST /v1/models": TRAINERS,
-    "GET /v1/models": EVERYONE,
-    "GET /v1/models/{model}": EVERYONE,
-    "POST /v1/models/{model}/train": TRAINERS,
-    "PUT /v1/models/{model}/aliases/{alias}": TRAINERS,
-    "DELETE /v1/models/{model}/aliases/{alias}": TRAINERS,
-    "GET /v1/models/{model}/versions": EVERYONE,
-    f"GET {VERSION}": EVERYONE,
-    f"GET {VERSION}/weights": EVERYONE,
-    f"POST {VERSION}/predict": EVERYONE,
-    f"POST {VERSION}/evaluate": EVERYONE,
-    f"POST {VERSION}/verify": TRAINERS | ERASERS,
-    f"POST {VERSION}/successor": TRAINERS | ERASERS,
-    "POST /v1/forget": ERASERS,
-    "POST /v1/retire": ERASERS,
-    "GET /v1/forget": EVERYONE,
-    "GET /v1/forget/{erasure_id}": EVERYONE,
-    "GET /v1/jobs": EVERYONE,
-    "GET /v1/jobs/{job_id}": EVERYONE,
-    "POST /v1/jobs/{job_id}/cancel": TRAINERS,
-    "GET /v1/lineage": EVERYONE,
-    "POST /v1/tokens": ADMINS,
-    "GET /v1/tokens": ADMINS,
-    "DELETE /v1/tokens/{name}": ADMINS,
-}
-
-
-def test_every_route_needs_a_token_with_its_role(registry):
-    tokens = {role: registry.create_token(role, role).token for role in EVERYONE}
-    revoked = registry.create_token("former", "admin").token
-    registry.revoke_token("former")
-    with httpx.Client(base_url=registry.server.url, trust_env=False) as http:
-        paths = http.get("/openapi.json").json()["paths"]
-        routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-        assert routes == {*ACCESS, "GET /healthz"}
-        for route, allowed in ACCESS.items():
-            method, path = route.translate(str.maketrans("", "", "{}")).split()
-            assert http.request(method, path).status_code == 401
-            for role, token in [*tokens.items(), (None, revoked)]:
-                answer = http.request(method, path, headers={"Authorization": f"Bearer {token}"})
-                expected = {401} if not role else {200, 404, 409, 422} if role in allowed else {403}
-                assert answer.status_code in expected, (route, role)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def open_blobs(home, folder=None):
 
 
 def checkpoint_digests(blobs):
-    return {Checkpoint.from_bytes(blob).digest() for blob in blobs.values() if not _is_arrow(blob)}
+    return {Checkpoint.from_bytes(blob).digest() for blob in blobs.values() if blob[8:9] == b"{"}
 
 
 def places_of(text, home, blobs_folder=None):

@@ -17,7 +17,7 @@ from apple_server.models.succession import publish_successor, successor_build
 from apple_server.models.training import train_and_measure
 from apple_server.scoring.measuring import Measured
 from apple_server.scoring.stored import queue_scoring
-from apple_server.storage.tables import SYSTEM, Alias, ErasureJob, Job, Model, Version
+from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job, Model, Version
 
 
 def erase(lease: Lease) -> None:
@@ -42,7 +42,8 @@ def erase(lease: Lease) -> None:
         compared = _drop_baselines(session, job)
         if not failure:
             own = session.exec(select(ErasureJob.erasure_id).where(ErasureJob.job_id == job.id))
-            record(session, SYSTEM, "erasure.done", job=job.id, erasures=own.all())
+            dataset = session.get_one(Dataset, job.dataset_id).name
+            record(session, SYSTEM, "erasure.done", job=job.id, dataset=dataset, erasures=own.all())
     if compared:
         lease.store.db.scrub()
     if failure:

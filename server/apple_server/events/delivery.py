@@ -90,7 +90,7 @@ def _begin(store: Store, webhook_id: int) -> Attempt | None:
             return None
         if not (entry := session.exec(owed(webhook).limit(1)).first()):
             return None
-        event = event_of(session, entry)
+        event = event_of(entry)
         first = Delivery(webhook_id=webhook.id, entry=entry.number, type=event.type)
         delivery = session.get(Delivery, (webhook.id, entry.number)) or first
         delivery.attempts, delivery.attempted_at = delivery.attempts + 1, now()

@@ -10,7 +10,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from apple.api.events import Event, EventData
 from apple_server.events.openlineage import lineage_events
 from apple_server.events.tables import Webhook
-from apple_server.storage.tables import Dataset, Entry, Job, Model
+from apple_server.storage.tables import Entry, Job
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,11 @@ def owed(webhook: Webhook) -> SelectOfScalar[Entry]:
     return select(Entry).where(Entry.number > webhook.cursor, wanted).order_by(col(Entry.number))
 
 
-def event_of(session: Session, entry: Entry) -> Event:
+def event_of(entry: Entry) -> Event:
     """Only the fields of `EventData` leave the registry, whatever else the log may come to hold."""
     logged = json.loads(entry.body)
     details = logged["details"]
     data = EventData(**{name: details[name] for name in EventData.model_fields if name in details})
-    if not data.dataset:
-        names = select(Dataset.name)
-        own = (
-            names.join(Model).where(Model.name == data.model)
-            if data.model
-            else names.join(Job).where(Job.id == data.job)
-        )
-        data.dataset = session.exec(own).first()
     return Event(type=logged["action"], timestamp=logged["at"], entry=entry.number, data=data)
 
 

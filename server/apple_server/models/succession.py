@@ -16,7 +16,7 @@ from apple_server.models.training import built, train_and_measure
 from apple_server.models.versions import aliases_of, last_heir, recipe_and_schema
 from apple_server.scoring.measuring import Measured, keep
 from apple_server.scoring.stored import headline
-from apple_server.storage.tables import SYSTEM, Job, Model, Version
+from apple_server.storage.tables import SYSTEM, Dataset, Job, Model, Version
 
 
 def successor_build(lease: Lease, session: Session, revoked: Version) -> Build:
@@ -77,4 +77,5 @@ def _alert_if_worse(session: Session, revoked: Version, successor: Version, scor
         f"is more than {model.alert_margin:g} below that of {model.name}:{revoked.number}."
     )
     names = {"model": model.name, "version": successor.number, "predecessor": revoked.number}
-    record(session, SYSTEM, "version.alert", **names, margin=model.alert_margin)
+    dataset = session.get_one(Dataset, model.dataset_id).name
+    record(session, SYSTEM, "version.alert", **names, dataset=dataset, margin=model.alert_margin)

@@ -15,7 +15,7 @@ from apple.models.ensemble import Ensemble
 from apple_server.errors import UnavailableError
 from apple_server.predictions.service import Result, Served, View
 from apple_server.settings import Settings
-from apple_server.tasks.answering import evaluate_files, predict_files, predictions_for
+from apple_server.tasks.answering import evaluate_files, predict_files
 from apple_server.web.access import Anyone
 from apple_server.web.dependencies import CrewDep, SettingsDep, StoreDep
 from apple_server.web.uploads import is_upload, parse_json, receive_upload, upload_body
@@ -81,7 +81,7 @@ async def evaluate(
 
 def _predict_rows(rows: Rows, ensemble: Ensemble) -> tuple[list[Prediction], list[str]]:
     table = read_objects(rows.rows, ensemble.schema, rows.options)
-    return predictions_for(ensemble, table), []
+    return ensemble.predictions(table), []
 
 
 async def _patiently(

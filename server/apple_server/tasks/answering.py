@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from apple.api.predictions import Prediction, Scores
-from apple.data import rows as fields
 from apple.data.options import ReadOptions
 from apple.data.reading import File, read_records
 from apple.data.schema import Schema
@@ -21,27 +20,12 @@ from apple_server.tasks.arrow import Rows, conform, known_to
 from apple_server.tasks.training import read_checkpoint
 
 
-def predictions_for(ensemble: Ensemble, rows: pa.Table) -> list[Prediction]:
-    answers = zip(rows[fields.ID].to_pylist(), ensemble.predict(rows).tolist(), strict=True)
-    if ensemble.schema.task == "regress":
-        return [Prediction(id=row, value=value) for row, (value,) in answers]
-    classes = ensemble.schema.classes
-    return [
-        Prediction(
-            id=row,
-            class_=classes[chances.index(max(chances))],
-            probabilities=dict(zip(classes, chances, strict=True)),
-        )
-        for row, chances in answers
-    ]
-
-
 def predict_files(
     ensemble: Ensemble, files: Sequence[File], options: ReadOptions
 ) -> Iterator[tuple[list[Prediction], list[str]]]:
     notes: list[str] = []
     tables = read_records(files, ensemble.schema, options, purpose="predict", note=notes.append)
-    yield [one for rows in filter(len, tables) for one in predictions_for(ensemble, rows)], notes
+    yield [one for rows in filter(len, tables) for one in ensemble.predictions(rows)], notes
 
 
 def evaluate_files(
