@@ -40,7 +40,7 @@ from benchmarks.public_data import ADULT_COLUMNS
 from benchmarks.service import serving
 
 VERSIONS, ALIASED, PAGE = 2000, 1000, 100
-WARM_UP, ROUNDS, FORGETS = 30, 500, 30
+WARM_UP, ROUNDS, FORGETS = 20, 200, 20
 DESCRIPTION, TAGS = "The weekly training.", {"team": "risk"}
 
 OURS, THEIRS = "/v1/models/model", "/api/2.0/mlflow"

@@ -1,5 +1,7 @@
 """Tags, search, aliases, diffs and cards. Each test has a model of its own in one registry."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -142,6 +144,17 @@ def test_the_fast_reads_are_never_stale(registry, name, no_training):
         assert poller.resolve_alias(name, "latest").version == 3
         registry.revoke_token("poller")
         assert refusal(poller.resolve_alias, name, "latest") == 401
+
+
+def test_a_version_reads_the_same_by_every_way_to_it(registry, name, monkeypatch):
+    two_versions(registry, name)
+    registry.change_version(name, description='"quoted" \0 \\ 😀', tags={"a": "{}"})
+    small = registry.version(name)
+    assert (small.description, small.tags) == ('"quoted" \0 \\ 😀', {"a": "{}"})
+    assert abs(datetime.now(UTC) - small.created_at) < timedelta(minutes=30)
+    assert next(registry.versions(name)).model_dump() == small.model_dump(exclude={"stages"})
+    monkeypatch.setattr("apple_server.models.routes.STAGES_WITHOUT_A_THREAD", 1)
+    assert registry.version(f"{name}:2") == small
 
 
 def test_a_diff_tells_of_records_stages_recipe_and_scores(registry, name):

@@ -12,13 +12,16 @@ from apple_server.models.succession import succession_job
 from apple_server.models.training import training_job
 from apple_server.models.verification import verification_job
 from apple_server.models.versions import find_version, require_ready
-from apple_server.models.views import describe_versions, detail_version
+from apple_server.models.views import TooLargeError, describe_versions, detail_version
 from apple_server.storage.tables import Model, Version
 from apple_server.web.access import Anyone, Trainer, TrainerOrEraser
 from apple_server.web.dependencies import CrewDep, StoreDep
 from apple_server.web.paging import Paging
 
 router = APIRouter(prefix="/models", tags=["models"])
+
+STAGES_WITHOUT_A_THREAD = 100
+"""So few are read in about the time of the hop, and keep no other request waiting long."""
 
 
 @router.post("", status_code=201)
@@ -73,7 +76,7 @@ def remove_alias(
         return aliases.remove_alias(session, caller, find_model(session, model), alias, reason)
 
 
-# These two make their own hop to a thread. FastAPI would make a second, to check the answer.
+# This makes its own hop to a thread. FastAPI would make a second, to check the answer.
 @router.get("/{model}/versions")
 async def list_versions(
     model: str, store: StoreDep, paging: Paging, caller: Anyone
@@ -92,12 +95,14 @@ async def list_versions(
 async def get_version(
     model: str, version: str, store: StoreDep, caller: Anyone
 ) -> api.VersionDetail:
-    def read() -> api.VersionDetail:
+    def read(most_stages: int | None = None) -> api.VersionDetail:
         with store.db.read() as session:
-            found = find_version(session, find_model(session, model), version)
-            return detail_version(caller, session, found)
+            return detail_version(caller, session, model, version, most_stages)
 
-    return await run_in_threadpool(read)
+    try:
+        return read(STAGES_WITHOUT_A_THREAD)
+    except TooLargeError:
+        return await run_in_threadpool(read)
 
 
 @router.post("/{model}/versions/{version}/verify", status_code=202)

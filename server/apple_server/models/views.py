@@ -1,51 +1,73 @@
 """A version as one caller sees it: the shards of the labels that they are cleared for.
 
-These are the registry's most frequent reads. Their statements are built once, and give plain rows:
-building one, or an object for each row, takes longer than SQLite needs to answer.
+These are the registry's most frequent reads. Their statements are built once, and give a row as one
+JSON text: building a statement, or converting each column, takes longer than SQLite's answer.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import JSON, Executable, Row, bindparam, func, select
+from pydantic_core import from_json
+from sqlalchemy import ColumnElement, String, bindparam, cast, func, select
 from sqlmodel import Session, col
 
 from apple.api import models as api
 from apple.models.ensemble import joint_digest
+from apple.recipe import Recipe
 from apple_server.catalog.tables import CollectedVersion, VersionNote
+from apple_server.models.service import find_model
+from apple_server.models.versions import find_version, is_number
 from apple_server.scoring.stored import KIND
 from apple_server.storage.tables import Alias, Dataset, Model, Stage, State, Version, VersionStage
 from apple_server.tokens.caller import Caller
 
-_Row = Row[*tuple[Any, ...]]
 
-_ALIASES = select(func.json_group_array(Alias.name, type_=JSON)).where(
-    col(Alias.version_id) == Version.id
-)
+def _document(**fields: Any) -> ColumnElement[str]:
+    return func.json_object(*(part for field in fields.items() for part in field))
+
+
+def _utc(moment: Any) -> ColumnElement[str]:
+    return cast(moment, String).concat("Z")
+
+
+_ALIASES = select(func.json_group_array(Alias.name)).where(col(Alias.version_id) == Version.id)
 # The state is an expression, or SQLite might choose its index, which nearly every stage matches.
 _SCORES = select(col(Stage.summary)).where(
     col(Stage.version_id) == Version.id,
     col(Stage.kind) == KIND,
     col(Stage.state).concat("") == State.CLEAN,
 )
-_VERSIONS: Executable = (
-    select(
-        Version,
-        col(Model.name).label("model"),
-        col(Dataset.name).label("dataset"),
-        col(Dataset.labels),
-        col(VersionNote.description),
-        col(VersionNote.tags),
-        col(CollectedVersion.version_id).label("collected"),
-        _ALIASES.scalar_subquery().label("aliases"),
-        _SCORES.scalar_subquery().label("scores"),
-    )
+_SUMMARY = _document(
+    model=Model.name,
+    version=Version.number,
+    dataset=Dataset.name,
+    description=func.coalesce(VersionNote.description, ""),
+    tags=func.json(func.coalesce(cast(VersionNote.tags, String), "{}")),
+    device=Version.device,
+    aliases=func.json(_ALIASES.correlate(Version).scalar_subquery()),
+    scores=func.json(_SCORES.scalar_subquery()),
+    alert=Version.alert,
+    predecessor=Version.predecessor,
+    successor=Version.successor,
+    created_at=_utc(Version.created_at),
+    revoked_at=_utc(Version.revoked_at),
+    collected=CollectedVersion.version_id,
+    parts=func.json(Version.parts),
+    dataset_labels=func.json(Dataset.labels),
+)
+_VERSIONS = (
+    select(col(Version.id), _SUMMARY, cast(Version.recipe, String))
     .join_from(Version, Model)
     .join(Dataset)
     .outerjoin(VersionNote)
     .outerjoin(CollectedVersion)
-    .where(col(Version.id).in_(bindparam("ids")))
-    .order_by(col(Version.id).desc())
+)
+_BY_IDS = _VERSIONS.where(col(Version.id).in_(bindparam("ids"))).order_by(col(Version.id).desc())
+_OF_MODEL = _VERSIONS.where(col(Model.name) == bindparam("model"))
+_BY_NUMBER = _OF_MODEL.where(col(Version.number) == bindparam("ref"))
+_BY_ALIAS = _OF_MODEL.join(Alias, col(Alias.version_id) == Version.id).where(
+    col(Alias.model_id) == Model.id, col(Alias.name) == bindparam("ref")
 )
 _STAGES = (
     select(
@@ -58,57 +80,63 @@ _STAGES = (
     .order_by(col(Stage.label), col(Stage.shard), col(Stage.position))
 )
 
+_recipe = lru_cache(256)(Recipe.model_validate_json)
+"""By its text, which most of a model's versions share."""
+
+
+class TooLargeError(Exception):
+    """The version has more stages than the caller has time for."""
+
 
 def describe_versions(caller: Caller, session: Session, ids: Sequence[int]) -> list[api.Version]:
     """Newest first."""
-    return [api.Version.model_validate(_summary(caller, row)) for row in _rows(session, ids)]
+    session.flush()
+    rows = session.connection().execute(_BY_IDS, {"ids": ids}).all()
+    return [api.Version.model_validate(_seen(caller, text, recipe)) for _, text, recipe in rows]
 
 
 def describe_version(caller: Caller, session: Session, version: Version) -> api.Version:
     return describe_versions(caller, session, [version.id])[0]
 
 
-def detail_version(caller: Caller, session: Session, version: Version) -> api.VersionDetail:
-    (row,) = _rows(session, [version.id])
-    found = session.connection().execute(_STAGES, {"version": version.id})
-    names = list(found.keys())
-    stages = [
+def detail_version(
+    caller: Caller, session: Session, model: str, ref: str, most_stages: int | None = None
+) -> api.VersionDetail:
+    connection, query = session.connection(), _BY_NUMBER if is_number(ref) else _BY_ALIAS
+    row = connection.execute(query, {"model": model, "ref": ref}).first()
+    if row is None:  # the slow way, which says what is missing
+        found = find_version(session, find_model(session, model), ref)
+        row = connection.execute(_BY_IDS, {"ids": [found.id]}).one()
+    version_id, text, recipe = row
+    summary = _seen(caller, text, recipe)
+    if most_stages is not None and summary["stages_total"] > most_stages:
+        raise TooLargeError
+
+    rows = connection.execute(_STAGES, {"version": version_id})
+    names = list(rows.keys())
+    summary["stages"] = [
         stage if stage["state"] == State.CLEAN else stage | {"digest": None, "loss": None}
-        for stage in (dict(zip(names, values, strict=True)) for values in found.all())
+        for stage in (dict(zip(names, values, strict=True)) for values in rows.all())
         if caller.sees(stage["label"])
     ]
-    return api.VersionDetail.model_validate(_summary(caller, row) | {"stages": stages})
+    return api.VersionDetail.model_validate(summary)
 
 
-def _rows(session: Session, ids: Sequence[int]) -> Sequence[_Row]:
-    session.flush()
-    return session.connection().execute(_VERSIONS, {"ids": ids}).all()
-
-
-def _summary(caller: Caller, row: _Row) -> dict[str, Any]:
-    parts = {label: part for label, part in sorted(row.parts.items()) if caller.sees(label)}
-    status = "collected" if row.collected else "revoked" if row.revoked_at else "ready"
+def _seen(caller: Caller, text: str, recipe: str) -> dict[str, Any]:
+    stored: dict[str, Any] = from_json(text)
+    parts = {label: p for label, p in sorted(stored.pop("parts").items()) if caller.sees(label)}
+    collected, ended = stored.pop("collected"), stored["revoked_at"]
     # The stored figures come from every shard, and from the whole evaluation set.
-    scored = status == "ready" and caller.sees(*row.labels)
-    return {
-        "model": row.model,
-        "version": row.number,
-        "status": status,
-        "dataset": row.dataset,
-        "description": row.description or "",
-        "tags": row.tags or {},
-        "recipe": row.recipe,
-        "device": row.device,
+    if not caller.sees(*stored.pop("dataset_labels")) or ended:
+        stored["scores"] = stored["alert"] = None
+    return stored | {
+        "status": "collected" if collected else "revoked" if ended else "ready",
+        "recipe": _recipe(recipe),
         "labels": list(parts),
         "records": sum(part["records"] for part in parts.values()),
         "stages_total": sum(part["stages"] for part in parts.values()),
-        "digest": None if row.revoked_at else joint_digest([p["digest"] for p in parts.values()]),
-        "aliases": sorted(row.aliases),
-        "scores": row.scores if scored else None,
-        "alert": row.alert if scored else None,
-        "predecessor": row.predecessor,
-        "successor": row.successor,
-        "created_at": row.created_at,
-        "revoked_at": None if row.collected else row.revoked_at,
-        "collected_at": row.revoked_at if row.collected else None,
+        "digest": None if ended else joint_digest([part["digest"] for part in parts.values()]),
+        "aliases": sorted(stored["aliases"]),
+        "revoked_at": None if collected else ended,
+        "collected_at": ended if collected else None,
     }
