@@ -26,6 +26,7 @@ import httpx
 
 from apple.api.catalog import VersionChange
 from apple_clients import Client
+from apple_server.caller import OWNER
 from apple_server.catalog.notes import change_version
 from apple_server.graph.stages import stages_of
 from apple_server.models.aliases import point
@@ -35,7 +36,6 @@ from apple_server.models.versions import find_version, recipe_and_schema
 from apple_server.settings import load_settings
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Job
-from apple_server.tokens.caller import OWNER
 from benchmarks.public_data import ADULT_COLUMNS
 from benchmarks.service import serving
 

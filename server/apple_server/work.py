@@ -9,11 +9,11 @@ from apple_server.events.delivery import deliver_events
 from apple_server.exports.job import export
 from apple_server.jobs.chores import Chore
 from apple_server.jobs.lease import Lease
+from apple_server.models.scoring import score
 from apple_server.models.succession import succeed
 from apple_server.models.training import train
 from apple_server.models.verification import verify
 from apple_server.receipts.issuing import issue_receipts
-from apple_server.scoring.measuring import score
 
 JOBS: dict[str, Callable[[Lease], None]] = {
     "train": train,

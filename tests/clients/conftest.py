@@ -27,7 +27,7 @@ class Outcome:
 @pytest.fixture(autouse=True)
 def own_surroundings(monkeypatch, tmp_path):
     """No test may reach the registry of whoever runs it."""
-    for name in ("APPLE_URL", "APPLE_TOKEN", "APPLE_KEYS", "APPLE_DEBUG", "FORCE_COLOR"):
+    for name in ("FORCE_COLOR", *(name for name in os.environ if name.startswith("APPLE_"))):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("APPLE_HOME", str(tmp_path / "apple-home"))
     monkeypatch.chdir(tmp_path)

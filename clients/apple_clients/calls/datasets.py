@@ -21,7 +21,6 @@ from apple.api.datasets import (
     SourceChange,
 )
 from apple.api.lineage import Lineage
-from apple.api.predictions import Evaluation
 from apple.data.schema import Column, Schema
 from apple.data.wording import listed
 from apple.errors import DataError
@@ -29,7 +28,7 @@ from apple_clients.calls.base import Row, Texts, When, several
 from apple_clients.calls.erasures import ErasureCalls
 from apple_clients.errors import checked
 from apple_clients.files import StrPath
-from apple_clients.routes import route, version_route
+from apple_clients.routes import route
 
 
 class DatasetCalls(ErasureCalls):
@@ -94,10 +93,6 @@ class DatasetCalls(ErasureCalls):
         if wait and changed.erasure:
             changed.erasure = self.wait_for_erasure(changed.erasure)
         return changed
-
-    def scores(self, ref: str) -> Evaluation:
-        """How a version does on its dataset's evaluation set."""
-        return self._api.call("GET", version_route(ref, "scores"), Evaluation)
 
     def records(
         self,

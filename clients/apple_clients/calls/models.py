@@ -116,6 +116,10 @@ class ModelCalls(JobCalls):
             return self._api.upload(path, Predictions, given, reading)
         return self._api.call("POST", path, Predictions, checked(Rows, rows=given, options=reading))
 
+    def scores(self, ref: str) -> Evaluation:
+        """How a version does on its dataset's evaluation set."""
+        return self._api.call("GET", version_route(ref, "scores"), Evaluation)
+
     def evaluate(self, ref: str, *paths: StrPath, **options: Any) -> Evaluation:
         reading = checked(ReadOptions, **options)
         return self._api.upload(version_route(ref, "evaluate"), Evaluation, paths, reading)

@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select
 from apple.api import models as api
 from apple.api.catalog import Card, Share
 from apple.data.schema import Schema
+from apple_server.caller import Caller
 from apple_server.catalog.diffs import figures
 from apple_server.catalog.holdings import by_source, cleared_stages, records_of
 from apple_server.catalog.markdown import paragraphs, plain, table
@@ -17,7 +18,6 @@ from apple_server.models.versions import recipe_and_schema
 from apple_server.models.views import describe_version
 from apple_server.storage.members import unpack
 from apple_server.storage.tables import Dataset, Erasure, ErasureJob, Job, Model, Stage, Version
-from apple_server.tokens.caller import Caller
 
 MOST_ROWS = 50
 WITHHELD = "Shown only to a token that is cleared for every label of the dataset."

@@ -7,12 +7,12 @@ from sqlmodel import Session
 from apple.api import catalog as api
 from apple.api.predictions import Scores
 from apple.recipe import Recipe
+from apple_server.caller import Caller
 from apple_server.catalog.holdings import by_source, cleared_stages, records_of
 from apple_server.errors import InvalidError
 from apple_server.models.views import describe_version
 from apple_server.storage.members import within
 from apple_server.storage.tables import Model, Stage, Version
-from apple_server.tokens.caller import Caller
 
 
 def diff(session: Session, caller: Caller, before: Version, after: Version) -> api.Diff:

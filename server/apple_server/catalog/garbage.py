@@ -13,9 +13,9 @@ from sqlmodel import Session, col, or_, select, update
 
 from apple.api.catalog import Collect, Collected
 from apple_server.audit.log import record
-from apple_server.catalog.tables import CollectedVersion
 from apple_server.graph.taint import doom_tainted
 from apple_server.models.service import find_model
+from apple_server.models.tables import CollectedVersion
 from apple_server.models.versions import open_erasure
 from apple_server.storage.database import among
 from apple_server.storage.store import Store

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from sqlmodel import Session, col, func, select
 
 from apple.api.catalog import Share
+from apple_server.caller import Caller
 from apple_server.graph.stages import stages_of
 from apple_server.storage.database import among
 from apple_server.storage.members import Members, union, unpack
 from apple_server.storage.tables import Record, Slice, Source, Stage, Version
-from apple_server.tokens.caller import Caller
 
 
 def cleared_stages(session: Session, caller: Caller, version: Version) -> list[Stage]:

@@ -4,10 +4,10 @@ from sqlmodel import Session
 
 from apple.api.catalog import MOST_TAGS, ModelChange, VersionChange
 from apple_server.audit.log import record
-from apple_server.catalog.tables import ModelNote, Note, VersionNote
+from apple_server.caller import Caller
 from apple_server.errors import InvalidError
+from apple_server.models.tables import ModelNote, Note, VersionNote
 from apple_server.storage.tables import Dataset, Model, Version
-from apple_server.tokens.caller import Caller
 
 
 def change_model(session: Session, caller: Caller, model: Model, change: ModelChange) -> None:

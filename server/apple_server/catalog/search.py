@@ -8,9 +8,9 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from apple.api import catalog as api
 from apple.api.base import Page
-from apple_server.catalog.tables import AliasChange, CollectedVersion, ModelNote, Note, VersionNote
 from apple_server.datasets.service import find_dataset
 from apple_server.models.service import find_model
+from apple_server.models.tables import AliasChange, CollectedVersion, ModelNote, Note, VersionNote
 from apple_server.storage.database import among
 from apple_server.storage.tables import Model, Version
 from apple_server.web.paging import Window

@@ -10,12 +10,12 @@ from sqlmodel import Session, and_, col, or_, select
 from apple.api import datasets as api
 from apple.data import rows as fields
 from apple.data.schema import Schema
+from apple_server.caller import Caller
 from apple_server.storage.database import among
 from apple_server.storage.members import Members, members_of, overlap, unpack
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Block, Record, Source
 from apple_server.tasks.arrow import Rows, conform
-from apple_server.tokens.caller import Caller
 
 
 def training_records(session: Session, dataset_id: int) -> Members:

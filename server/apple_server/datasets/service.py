@@ -5,9 +5,9 @@ from sqlmodel import Session, col, func, select
 from apple.api import datasets as api
 from apple.data.schema import Schema
 from apple_server.audit.log import record
+from apple_server.caller import Caller
 from apple_server.errors import ConflictError, NotFoundError
 from apple_server.storage.tables import Dataset, SchemaVersion, Source
-from apple_server.tokens.caller import Caller
 
 
 def dataset_named(session: Session, name: str) -> Dataset | None:

@@ -9,14 +9,14 @@ from sqlmodel import Session, col, select, update
 
 from apple.errors import AppleError
 from apple_server.audit.log import record
+from apple_server.datasets.scores import queue_scoring
 from apple_server.erasures.destruction import destroy
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.slices import evict_unused
 from apple_server.jobs.lease import Lease
+from apple_server.models.scoring import Measured
 from apple_server.models.succession import publish_successor, successor_build
 from apple_server.models.training import train_and_measure
-from apple_server.scoring.measuring import Measured
-from apple_server.scoring.stored import queue_scoring
 from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job, Model, Version
 
 

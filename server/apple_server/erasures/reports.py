@@ -8,6 +8,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from apple.api import erasures as api
 from apple.graph.plan import plan
+from apple_server.caller import Caller
 from apple_server.erasures.selection import Match, Matches
 from apple_server.errors import NotFoundError
 from apple_server.graph.layout import inherit
@@ -24,7 +25,6 @@ from apple_server.storage.tables import (
     Version,
     now,
 )
-from apple_server.tokens.caller import Caller
 
 
 def find_erasure(session: Session, caller: Caller, erasure_id: int) -> Erasure:

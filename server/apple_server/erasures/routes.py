@@ -6,6 +6,7 @@ from sqlmodel import col
 from apple.api import datasets
 from apple.api import erasures as api
 from apple.api.base import Page
+from apple_server.caller import Caller
 from apple_server.datasets.service import describe_source, find_dataset, find_source
 from apple_server.erasures import service
 from apple_server.erasures.marks import all_marks
@@ -14,7 +15,6 @@ from apple_server.erasures.sources import change_source
 from apple_server.erasures.tombstones import lift
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Erasure
-from apple_server.tokens.caller import Caller
 from apple_server.web.access import Admin, Anyone, Eraser
 from apple_server.web.dependencies import Serial, StoreDep
 from apple_server.web.paging import Paging

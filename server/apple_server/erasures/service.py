@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlmodel import Session
 
 from apple.api import erasures as api
+from apple_server.caller import Caller
 from apple_server.datasets.service import schema_of
 from apple_server.erasures.acceptance import accept
 from apple_server.erasures.reports import describe_erasure, dry_run
@@ -12,7 +13,6 @@ from apple_server.erasures.selection import datasets_in, resolve
 from apple_server.errors import InvalidError
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset
-from apple_server.tokens.caller import Caller
 
 
 def request(

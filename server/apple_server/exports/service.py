@@ -10,6 +10,7 @@ from sqlmodel import Session
 
 from apple.api.exports import Export, Form
 from apple_server.audit.log import record
+from apple_server.caller import Caller
 from apple_server.errors import ConflictError, ForbiddenError, NotFoundError
 from apple_server.exports.target import KIND, Target
 from apple_server.models.service import find_model
@@ -17,7 +18,6 @@ from apple_server.models.versions import find_version, require_ready
 from apple_server.predictions.service import record_download
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset, Job, Stage, State
-from apple_server.tokens.caller import Caller
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from apple.data.reading import File
 from apple.data.schema import Schema
 from apple.errors import DataError, SchemaError
 from apple_server.audit.log import record
+from apple_server.caller import Caller
+from apple_server.datasets.scores import outdate_scores
 from apple_server.datasets.service import (
     add_schema,
     create_dataset,
@@ -27,13 +29,11 @@ from apple_server.erasures.tombstones import Tombstones
 from apple_server.errors import ForbiddenError
 from apple_server.intake.sifting import Sieve
 from apple_server.intake.storing import store_block
-from apple_server.scoring.stored import outdate_scores
 from apple_server.storage.blobs import new_writer
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset, Source
 from apple_server.tasks.intake import Arrival, Reading, read_upload
-from apple_server.tokens.caller import Caller
 from apple_server.workers.crew import Crew
 
 

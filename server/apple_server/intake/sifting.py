@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from sqlmodel import Session, col, select
 
 from apple.errors import DataError
+from apple_server.caller import Caller
 from apple_server.erasures.tombstones import Tombstones
 from apple_server.storage.tables import Record, Source
 from apple_server.tasks.intake import Arrival
-from apple_server.tokens.caller import Caller
 
 
 class Row(NamedTuple):

@@ -6,10 +6,10 @@ from sqlmodel import Session, select
 
 from apple.api import jobs as api
 from apple_server.audit.log import record
+from apple_server.caller import Caller
+from apple_server.datasets.scores import stored_scores
 from apple_server.errors import ConflictError, NotFoundError
-from apple_server.scoring.stored import stored_scores
 from apple_server.storage.tables import Dataset, Job, Model, Version, now
-from apple_server.tokens.caller import Caller
 
 
 def find_job(session: Session, caller: Caller, job_id: int) -> Job:

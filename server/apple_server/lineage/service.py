@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from sqlmodel import Session, col, select
 
 from apple.api.lineage import Edge, Lineage, Node
+from apple_server.caller import Caller
 from apple_server.graph.stages import stages_of
 from apple_server.lineage.reach import EXPORT, labels_of
 from apple_server.storage.database import among
 from apple_server.storage.members import union, unpack
 from apple_server.storage.tables import Dataset, Model, Record, Slice, Source, Stage, State, Version
-from apple_server.tokens.caller import Caller
 
 FORGOTTEN = 0
 """In place of the source of a record that is gone, or that the caller may not see."""

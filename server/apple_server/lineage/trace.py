@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlmodel import Session, col, func, select
 
 from apple.api import lineage as api
+from apple_server.caller import Caller
 from apple_server.erasures.marks import Mark, all_marks, marked, marks_of
 from apple_server.erasures.selection import datasets_in
 from apple_server.graph.layout import slices_of
@@ -15,7 +16,6 @@ from apple_server.storage.database import among, batches
 from apple_server.storage.members import Members, members_of, union, unpack
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.tables import Dataset, Erasure, Model, Record, Selector, Source, Version
-from apple_server.tokens.caller import Caller
 
 
 def trace(

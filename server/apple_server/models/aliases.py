@@ -10,12 +10,12 @@ from apple.api import models as api
 from apple.api.catalog import AliasAction, Cause
 from apple.api.models import LATEST
 from apple_server.audit.log import record
-from apple_server.catalog.tables import AliasChange, Protection
+from apple_server.caller import Caller
 from apple_server.errors import ForbiddenError, InvalidError, NotFoundError
 from apple_server.models.service import find_model
+from apple_server.models.tables import AliasChange, Protection
 from apple_server.models.versions import aliased, find_version, is_number, require_ready
 from apple_server.storage.tables import Alias, Dataset, Model, Version
-from apple_server.tokens.caller import Caller
 
 _RESOLVED = (
     select(Version.number, Version.revoked_at, Protection.alias)

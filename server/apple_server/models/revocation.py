@@ -3,8 +3,8 @@
 from sqlmodel import Session
 
 from apple_server.audit.log import record
+from apple_server.datasets.scores import headline, stored_scores
 from apple_server.models.versions import aliases_of
-from apple_server.scoring.stored import headline, stored_scores
 from apple_server.storage.tables import Dataset, Model, Version, now
 
 

@@ -6,7 +6,7 @@ from sqlmodel import Session, select
 from apple.api import models as api
 from apple.recipe import Recipe, RecipeChoices, write_out
 from apple_server.audit.log import record
-from apple_server.catalog.tables import ModelNote, Note, Protection
+from apple_server.caller import Caller
 from apple_server.datasets.service import (
     dataset_named,
     find_dataset,
@@ -14,8 +14,8 @@ from apple_server.datasets.service import (
     schema_of,
 )
 from apple_server.errors import ConflictError, InvalidError, NotFoundError
+from apple_server.models.tables import ModelNote, Note, Protection
 from apple_server.storage.tables import Alias, Dataset, Model, Version
-from apple_server.tokens.caller import Caller
 
 _NAMED = select(Model).where(Model.name == bindparam("name"))
 

@@ -6,16 +6,16 @@ from sqlmodel import Session
 
 from apple.api.predictions import Scores
 from apple_server.audit.log import record
+from apple_server.datasets.scores import headline
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.layout import inherit
 from apple_server.jobs.lease import Lease
 from apple_server.models.aliases import point
 from apple_server.models.publishing import publish
+from apple_server.models.scoring import Measured, keep
 from apple_server.models.training import built, train_and_measure
 from apple_server.models.versions import aliases_of, last_heir, recipe_and_schema
-from apple_server.scoring.measuring import Measured, keep
-from apple_server.scoring.stored import headline
 from apple_server.storage.tables import SYSTEM, Dataset, Job, Model, Version
 
 

@@ -9,7 +9,9 @@ from apple.api.jobs import Built
 from apple.models.architecture import Device
 from apple.recipe import Recipe, RecipeChoices
 from apple.value import Value
+from apple_server.caller import Caller
 from apple_server.datasets.records import training_records
+from apple_server.datasets.scores import stored_scores
 from apple_server.datasets.service import schema_of
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build, prepare_all
@@ -19,12 +21,10 @@ from apple_server.graph.stages import stages_of
 from apple_server.jobs.lease import Lease
 from apple_server.models.aliases import point
 from apple_server.models.publishing import publish
+from apple_server.models.scoring import Measured, keep, measure
 from apple_server.models.service import create_model, model_named, recipe_from
 from apple_server.models.versions import aliased
-from apple_server.scoring.measuring import Measured, keep, measure
-from apple_server.scoring.stored import stored_scores
 from apple_server.storage.tables import Dataset, Job, Model, Version
-from apple_server.tokens.caller import Caller
 
 
 class Order(Value):

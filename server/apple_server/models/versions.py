@@ -7,9 +7,9 @@ from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
 from apple.recipe import Recipe
-from apple_server.catalog.tables import CollectedVersion
 from apple_server.datasets.service import schema_of
 from apple_server.errors import NotFoundError, RevokedError
+from apple_server.models.tables import CollectedVersion
 from apple_server.storage.tables import Alias, Dataset, Job, Model, Version
 
 _NUMBERED = select(Version).where(

@@ -15,12 +15,12 @@ from sqlmodel import Session, col
 from apple.api import models as api
 from apple.models.ensemble import joint_digest
 from apple.recipe import Recipe
-from apple_server.catalog.tables import CollectedVersion, VersionNote
+from apple_server.caller import Caller
+from apple_server.datasets.scores import KIND
 from apple_server.models.service import find_model
+from apple_server.models.tables import CollectedVersion, VersionNote
 from apple_server.models.versions import find_version, is_number
-from apple_server.scoring.stored import KIND
 from apple_server.storage.tables import Alias, Dataset, Model, Stage, State, Version, VersionStage
-from apple_server.tokens.caller import Caller
 
 
 def _document(**fields: Any) -> ColumnElement[str]:

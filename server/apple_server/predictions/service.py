@@ -9,9 +9,12 @@ from sqlmodel import Session, col, select
 from apple.api.predictions import Evaluation
 from apple.models.ensemble import Ensemble
 from apple_server.audit.log import record
+from apple_server.caller import Caller
 from apple_server.datasets.records import rows_holding
+from apple_server.datasets.scores import stored_scores
 from apple_server.errors import ConflictError, ForbiddenError, UnavailableError
 from apple_server.graph.stages import heads, stages_of
+from apple_server.models.scoring import evaluation_set
 from apple_server.models.service import find_model
 from apple_server.models.versions import (
     find_version,
@@ -20,15 +23,12 @@ from apple_server.models.versions import (
     recipe_and_schema,
     require_ready,
 )
-from apple_server.scoring.measuring import evaluation_set
-from apple_server.scoring.stored import stored_scores
 from apple_server.storage.database import among
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset, Download, Model, Stage, State, Version
 from apple_server.tasks.answering import score_rows
 from apple_server.tasks.training import read_checkpoint
-from apple_server.tokens.caller import Caller
 
 Result = TypeVar("Result")
 

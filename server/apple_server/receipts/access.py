@@ -2,10 +2,10 @@
 
 from sqlmodel import Session, select
 
+from apple_server.caller import Caller
 from apple_server.erasures.reports import find_erasure
 from apple_server.errors import ForbiddenError
 from apple_server.storage.tables import Dataset, Erasure, Selector
-from apple_server.tokens.caller import Caller
 
 
 def find_provable(session: Session, caller: Caller, erasure_id: int) -> Erasure:

@@ -6,10 +6,10 @@ from sqlmodel import Session, col, select
 
 from apple.api import receipts as api
 from apple_server.backups.inventory import backups_holding, lost_downloads
-from apple_server.catalog.tables import AliasChange
 from apple_server.datasets.records import blocks_holding
 from apple_server.graph.stages import stages_of
 from apple_server.lineage.reach import EXPORT, Reach, model_name, place_of
+from apple_server.models.tables import AliasChange
 from apple_server.models.versions import aliases_of, numbered
 from apple_server.storage.members import Members, unpack
 from apple_server.storage.tables import (

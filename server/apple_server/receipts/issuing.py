@@ -7,12 +7,12 @@ from sqlmodel import col, select
 
 from apple.api import receipts as api
 from apple_server.audit.log import record
+from apple_server.caller import Caller
 from apple_server.receipts.access import find_provable
 from apple_server.receipts.drafting import draft
 from apple_server.receipts.tables import Receipt
 from apple_server.storage.store import Store
 from apple_server.storage.tables import SYSTEM, Erasure, ErasureJob, Job, now
-from apple_server.tokens.caller import Caller
 
 if TYPE_CHECKING:
     from apple.proof.envelopes import SigningKey

@@ -1,35 +1,22 @@
-"""Tokens are random and long, so a plain hash keeps them safe and finds them at once."""
+"""Issuing and revoking tokens."""
 
-import hashlib
 import secrets
 
-from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.api import tokens as api
 from apple_server.audit.log import record
+from apple_server.caller import FIRST_TOKEN_FILE, token_hash
 from apple_server.errors import ConflictError, NotFoundError
 from apple_server.storage.files import write_durably
 from apple_server.storage.store import Store
 from apple_server.storage.tables import SYSTEM, Token
-from apple_server.tokens.caller import Caller
 
-FIRST_TOKEN_FILE = "admin-token"
 READER_CLEARANCES = ("public", "internal")
-
-_HOLDER = select(Token.name, Token.role, Token.clearances).where(Token.hash == bindparam("hash"))
 
 
 def new_secret() -> str:
     return f"apple_{secrets.token_urlsafe(32)}"
-
-
-def holder_of(session: Session, secret: str) -> Caller | None:
-    token = session.connection().execute(_HOLDER, {"hash": _hash(secret)}).first()
-    if token is None:
-        return None
-    clearances = None if token.clearances is None else frozenset(token.clearances)
-    return Caller(token.name, token.role, clearances)
 
 
 def issue(session: Session, actor: str, new: api.NewToken) -> api.IssuedToken:
@@ -39,7 +26,7 @@ def issue(session: Session, actor: str, new: api.NewToken) -> api.IssuedToken:
     usual = READER_CLEARANCES if new.role == "reader" else "all"
     chosen = usual if new.clearances is None else new.clearances
     clearances = None if chosen == "all" else sorted(set(chosen))
-    token = Token(name=new.name, role=new.role, clearances=clearances, hash=_hash(secret))
+    token = Token(name=new.name, role=new.role, clearances=clearances, hash=token_hash(secret))
     session.add(token)
     record(session, actor, "token.created", token=new.name, role=new.role, clearances=clearances)
     return api.IssuedToken(**dict(describe_token(session, token)), token=secret)
@@ -74,7 +61,3 @@ def describe_token(_: Session, token: Token) -> api.Token:
         token.model_dump(include=set(api.Token.model_fields))
         | {"clearances": "all" if token.clearances is None else token.clearances}
     )
-
-
-def _hash(secret: str) -> bytes:
-    return hashlib.sha256(secret.encode()).digest()

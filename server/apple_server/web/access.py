@@ -8,9 +8,8 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from apple.api.tokens import Role
+from apple_server.caller import FIRST_TOKEN_FILE, OWNER, Caller, holder_of
 from apple_server.errors import ForbiddenError, UnauthorizedError
-from apple_server.tokens.caller import OWNER, Caller
-from apple_server.tokens.service import FIRST_TOKEN_FILE, holder_of
 from apple_server.web.dependencies import Context, context
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]

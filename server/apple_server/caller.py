@@ -1,13 +1,16 @@
 """Who is asking, and which security labels they are cleared for."""
 
+import hashlib
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, true
+from sqlalchemy import ColumnElement, bindparam, true
 from sqlalchemy.orm import Mapped
 from sqlmodel import Session, select
 
 from apple_server.errors import ForbiddenError
-from apple_server.storage.tables import Dataset
+from apple_server.storage.tables import Dataset, Token
+
+FIRST_TOKEN_FILE = "admin-token"
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,19 @@ class Caller:
 
 OWNER = Caller("(owner)", "admin", None)
 """Whoever works on the folder itself."""
+
+
+_HOLDER = select(Token.name, Token.role, Token.clearances).where(Token.hash == bindparam("hash"))
+
+
+def holder_of(session: Session, secret: str) -> Caller | None:
+    token = session.connection().execute(_HOLDER, {"hash": token_hash(secret)}).first()
+    if token is None:
+        return None
+    clearances = None if token.clearances is None else frozenset(token.clearances)
+    return Caller(token.name, token.role, clearances)
+
+
+def token_hash(secret: str) -> bytes:
+    """Tokens are random and long, so a plain hash keeps them safe and finds them at once."""
+    return hashlib.sha256(secret.encode()).digest()

@@ -10,12 +10,13 @@ from apple.api.predictions import Scores
 from apple.data.schema import Schema
 from apple.graph.plan import slice_key
 from apple.recipe import Recipe
+from apple_server.caller import OWNER, Caller
 from apple_server.datasets.records import rows_holding
+from apple_server.datasets.scores import KIND, stored_scores
 from apple_server.graph.derived import derived_key, record_derived
 from apple_server.graph.stages import heads, stages_of
 from apple_server.jobs.lease import Lease
 from apple_server.models.versions import recipe_and_schema
-from apple_server.scoring.stored import KIND, stored_scores
 from apple_server.storage.members import members_of, pack
 from apple_server.storage.tables import (
     Dataset,
@@ -29,7 +30,6 @@ from apple_server.storage.tables import (
     Version,
 )
 from apple_server.tasks.answering import evaluate_stored
-from apple_server.tokens.caller import OWNER, Caller
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Scoring versions on their dataset's evaluation set."""
