@@ -1,14 +1,17 @@
 """The recipe: all that decides a model's weights besides the data."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from apple.data.schema import Column, Schema, column_key
 from apple.errors import RecipeError
 from apple.value import Value
 
-Arch = Literal["linear", "mlp"]
+Arch = Literal[
+    "linear",
+    "mlp",
+]
 OptimizerName = Literal["sgd", "adam"]
 PlaceBy = Literal["subject", "source", "record"]
 Unit = Literal["day", "week", "month", "quarter", "year", "value"]
@@ -46,7 +49,10 @@ class Period(Value):
 
 
 class Recipe(Value):
-    """Written out in full when a model is created, so that later defaults never reach it."""
+    """Written out in full when a model is created, so that later defaults never reach it.
+
+    It holds the settings that its architecture reads. The others are absent.
+    """
 
     schema_version: int
     seed: Seed
@@ -57,18 +63,26 @@ class Recipe(Value):
     slice_by: Period | None
     """Replaces the `slices` slices by hash with one slice per period."""
     arch: Arch
-    hidden: Hidden
-    buckets: Buckets
+
+    # Stage keys leave these values out, so none may ever change. They are not the defaults.
+    hidden: Hidden = ()
+    buckets: Buckets = 0
     """How many inputs the hashed categories of a table share."""
-    number_bits: NumberBits
+    number_bits: NumberBits = ()
     """A number is also hashed as a category, once for each count of mantissa bits kept."""
-    optimizer: OptimizerName
-    learning_rate: Rate
-    weight_decay: Decay
-    batch_size: BatchSize
-    epochs: Epochs
-    min_steps: Steps
+    optimizer: OptimizerName = "adam"
+    learning_rate: Rate = 1.0
+    weight_decay: Decay = 0.0
+    batch_size: BatchSize = 1
+    epochs: Epochs = 1
+    min_steps: Steps = 0
     """A small shard trains for more epochs, until it has taken this many steps."""
+
+    # With a return type, the OpenAPI document would show that in place of the fields.
+    @model_serializer(mode="wrap")
+    def _own_settings(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        own = self.model_fields_set
+        return {name: value for name, value in dump(self).items() if name in own}
 
 
 class RecipeChoices(Value):
@@ -90,86 +104,3 @@ class RecipeChoices(Value):
     batch_size: BatchSize | None = None
     epochs: Epochs | None = None
     min_steps: Steps | None = None
-
-
-def write_out(
-    choices: RecipeChoices, schema: Schema, schema_version: int, base: Recipe | None = None
-) -> Recipe:
-    """The full recipe: the choices, over the recipe that they amend, over the defaults."""
-    chosen = choices.model_dump(exclude_none=True)
-    chosen["schema_version"] = schema_version
-    if "epochs" in chosen:
-        chosen.setdefault("min_steps", 0)
-    if "slices" in chosen:
-        chosen.setdefault("slice_by", None)
-    if chosen.get("shards") == "each":
-        chosen.setdefault("place_by", "source")
-
-    kept = base.model_dump() if base else {}
-    for setting, dependants in _DEPENDANTS.items():
-        if base and chosen.get(setting, kept[setting]) != kept[setting]:
-            kept = {name: value for name, value in kept.items() if name not in dependants}
-    named = kept | chosen
-    defaults = _defaults(schema, named.get("arch", "mlp"), named.get("optimizer", "adam"))
-    recipe = Recipe.model_validate(defaults | named)
-    _check(recipe, schema)
-    return recipe
-
-
-# A setting that was tuned for one architecture or optimizer does not carry over to another.
-_DEPENDANTS = {
-    "arch": ("hidden", "learning_rate", "weight_decay"),
-    "optimizer": ("learning_rate", "weight_decay"),
-}
-
-
-def _defaults(schema: Schema, arch: Arch, optimizer: OptimizerName) -> dict[str, Any]:
-    """Defaults come from the schema alone: a count would differ in the twin."""
-    place_by = (
-        "subject" if schema.subject_column else "source" if schema.source_column else "record"
-    )
-    settings: dict[str, Any] = {
-        "seed": 0,
-        "shards": 4,
-        "place_by": place_by,
-        "slices": 5,
-        "slice_by": None,
-        "arch": arch,
-        "optimizer": optimizer,
-        "batch_size": 64,
-        "min_steps": 300,
-    }
-    if schema.kind == "image":
-        rate, decay = {"adam": (0.007, 0.05), "sgd": (0.3, 0.0)}[optimizer]
-        settings |= {"buckets": 0, "number_bits": (), "epochs": 20, "hidden": (256,)}
-    else:
-        rate, decay = {"adam": (0.003, 1.0), "sgd": (0.05, 0.005)}[optimizer]
-        buckets = min(max(16 * len(schema.columns), 128), 768)
-        settings |= {"buckets": buckets, "number_bits": (0, 3), "epochs": 10, "hidden": (128,)}
-    if arch == "linear":
-        settings["hidden"] = ()
-    return settings | {"learning_rate": rate, "weight_decay": decay}
-
-
-def _check(recipe: Recipe, schema: Schema) -> None:
-    problems = []
-    if recipe.place_by == "subject" and not schema.subject_column:
-        problems.append(
-            "Placement by subject needs a subject column, and the dataset has none. "
-            "Place by source or by record."
-        )
-    if recipe.shards == "each" and recipe.place_by != "source":
-        problems.append("A shard for each source needs placement by source.")
-    if recipe.arch == "linear" and recipe.hidden:
-        problems.append("A linear model has no hidden layer. Leave `hidden` out, or choose mlp.")
-    if recipe.arch == "mlp" and not recipe.hidden:
-        problems.append("An mlp needs a hidden layer. Give `hidden` a width, or choose linear.")
-    if not recipe.buckets and any(column.type == "category" for column in schema.columns):
-        problems.append("With no buckets the categories would be lost. Raise `buckets`.")
-    if recipe.slice_by:
-        try:
-            recipe.slice_by.column_in(schema)
-        except RecipeError as error:
-            problems.append(str(error))
-    if problems:
-        raise RecipeError("\n".join(problems))

@@ -1,1 +1,1 @@
-"""The build graph: where records go, which stages should exist, and how they are built."""
+"""The build graph: where records go, which stages should exist, and what each trains on."""

@@ -2,38 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from apple.data.schema import Schema
+from apple.errors import RecipeError
 from apple.graph.plan import Stage
 from apple.models.checkpoint import Checkpoint
-from apple.models.features import Examples
+from apple.models.profile import Profile
 from apple.recipe import Arch, Recipe
 
 if TYPE_CHECKING:
     from apple.export.graph import Graph
 
 Device = Literal["cpu", "cuda"]
+Encoded = TypeVar("Encoded")
+"""Rows in the form that one architecture reads."""
 
-# By name, so that a process which never trains or predicts never imports torch.
 ARCHITECTURES: dict[Arch, str] = {
-    "linear": "apple.models.dense:Dense",
-    "mlp": "apple.models.dense:Dense",
+    "linear": "apple.models.dense:PROFILE",
+    "mlp": "apple.models.dense:PROFILE",
 }
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Lesson(Generic[Encoded]):
     """One stage to train. It may read the first `stage.seen` examples, and no others."""
 
     stage: Stage
     parent: Checkpoint | None
-    examples: Examples
+    examples: Encoded
     targets_N: NDArray[Any]
 
 
@@ -50,27 +53,53 @@ class Backend:
     """All that can change bits and is not in a stage's key."""
 
 
-class Architecture(Protocol):
-    def encode(self, rows: pa.Table) -> Examples: ...
+class Architecture(Protocol[Encoded]):
+    def encode(self, rows: pa.Table, device: Device = "cpu") -> Encoded:
+        """No row's encoding depends on another row."""
 
     def backend(self, device: Device) -> Backend: ...
 
-    def train(self, lessons: Sequence[Lesson], device: Device) -> list[Learned]:
+    def train(self, lessons: Sequence[Lesson[Encoded]], device: Device) -> list[Learned]:
         """Lessons of different shards. Each has the same bits alone as among the others."""
 
-    def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
+    def predict(self, checkpoint: Checkpoint, examples: Encoded) -> NDArray[np.float64]:
         """For each example, the probability of each class, or the one value."""
 
+
+@runtime_checkable
+class Exportable(Architecture[Encoded], Protocol):
     def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
         """Adds its inputs and `predict` for each shard to the graph, and names their answers.
 
         Probabilities are float32 [rows, classes], and values float64 [rows, 1].
         """
 
-    def onnx_inputs(self, examples: Examples) -> dict[str, NDArray[Any]]:
+    def onnx_inputs(self, examples: Encoded) -> dict[str, NDArray[Any]]:
         """What that graph takes, by name."""
 
 
-def architecture(recipe: Recipe, schema: Schema) -> Architecture:
-    made: Architecture = resolve_name(ARCHITECTURES[recipe.arch])(recipe, schema)
+@cache
+def profile(arch: Arch) -> Profile:
+    found: Profile = resolve_name(ARCHITECTURES[arch])
+    return found
+
+
+def architecture(recipe: Recipe, schema: Schema) -> Architecture[Any]:
+    made: Architecture[Any] = resolve_name(profile(recipe.arch).model)(recipe, schema)
     return made
+
+
+def require_export(recipe: Recipe) -> None:
+    if not profile(recipe.arch).exports:
+        able = ", ".join(arch for arch in ARCHITECTURES if profile(arch).exports)
+        raise RecipeError(
+            f"A model of the architecture {recipe.arch} has no ONNX form; these have: {able}. "
+            "`apple download` and `apple.load` give its predictions with no server."
+        )
+
+
+def exportable(recipe: Recipe, schema: Schema) -> Exportable[Any]:
+    require_export(recipe)
+    model = architecture(recipe, schema)
+    assert isinstance(model, Exportable)
+    return model

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from apple.api.predictions import Prediction
 from apple.data.schema import Schema
 from apple.errors import DataError
-from apple.models.architecture import architecture
+from apple.models.architecture import exportable
 from apple.models.ensemble import Ensemble
 from apple.offline.inputs import Given, read
 from apple.recipe import Recipe
@@ -22,7 +22,7 @@ class Encoder:
         """The inputs of the exported graph by name, for a row or a file, or several."""
         if not (tables := list(read(rows_or_path, self.schema, options))):
             raise DataError("There is no row to encode.")
-        model = architecture(self.recipe, self.schema)
+        model = exportable(self.recipe, self.schema)
         return model.onnx_inputs(model.encode(pa.concat_tables(tables)))
 
 

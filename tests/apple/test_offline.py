@@ -12,12 +12,13 @@ import safetensors.numpy
 import apple
 from apple.data.schema import Column, Schema
 from apple.errors import DataError
-from apple.export.ensemble import to_onnx
 from apple.models.checkpoint import Checkpoint
+from apple.models.defaults import write_out
 from apple.models.ensemble import Ensemble
+from apple.models.exporting import to_onnx
 from apple.models.features import input_width
 from apple.offline.opening import ModelFileError
-from apple.recipe import RecipeChoices, write_out
+from apple.recipe import RecipeChoices
 
 
 def linear(*types, spread=2.0, **choices):

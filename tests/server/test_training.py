@@ -1,12 +1,13 @@
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors
 from sklearn import metrics
 
-from apple import recipe as recipes
+from apple.models import defaults
 from apple_clients import ApiError, JobFailed
 from apple_server.workers.crew import Crew
 from tests.support import patients
@@ -44,8 +45,9 @@ def test_the_number_of_workers_changes_no_bit(crew, rows):
 def test_a_stored_recipe_outlives_a_change_of_the_defaults(registry, rows, monkeypatch):
     registry.add_visits(rows)
     stored = registry.create_model("risk", **SMALL).recipe
-    usual = recipes._defaults
-    monkeypatch.setattr(recipes, "_defaults", lambda *a: usual(*a) | {"learning_rate": 0.5})
+    usual = defaults.profile("mlp")
+    later = replace(usual, defaults=lambda *a: usual.defaults(*a) | {"learning_rate": 0.5})
+    monkeypatch.setattr(defaults, "profile", lambda _: later)
     registry.train("risk")
     assert registry.version("risk").recipe == stored
     assert registry.create_model("later").recipe.learning_rate == 0.5

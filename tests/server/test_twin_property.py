@@ -219,8 +219,10 @@ class Story(RuleBasedStateMachine):
                 patients.write(Path(folder) / str(at) / row.source, [row])
                 for at, row in enumerate(self.rows)
             ]
-            files = [File.at(path) for path in paths]
-            return pa.concat_tables(read_records(files, self.schema, ReadOptions(), purpose="add"))
+            return pa.concat_tables(
+                next(read_records([File.at(path)], self.schema, ReadOptions(), purpose="add"))
+                for path in paths
+            )
 
     def _keys(self, chosen, read):
         """Without ids, a row's key is its content's, and its occurrence."""

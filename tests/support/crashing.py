@@ -90,6 +90,11 @@ class ForkedWorker(pool.Worker):
         self.connection = Connection(ours.detach())
 
 
+def _say(line):
+    """In one write, so that a kill never leaves half a line."""
+    os.write(sys.stdout.fileno(), f"{line}\n".encode())
+
+
 def _serve_until_killed(home, operation, number):
     os.setpgid(0, 0)
     with mock.patch.object(pool, "Worker", ForkedWorker):
@@ -107,20 +112,20 @@ def _serve_until_killed(home, operation, number):
         fault_at(number, die),
     ):
         wait = OPERATIONS[operation](registry)
-        print("acknowledged", flush=True)
+        _say("acknowledged")
         wait()
-        print("ended", flush=True)
+        _say("ended")
         die()
 
 
 def main():
-    import apple.models.dense  # noqa: F401
+    import apple.models.dense.model  # noqa: F401
 
     for order in sys.stdin:
         home, operation, number = json.loads(order)
         if not (pid := os.fork()):
             _serve_until_killed(Path(home), operation, number)
-        print(f"exit {os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}", flush=True)
+        _say(f"exit {os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}")
 
 
 if __name__ == "__main__":

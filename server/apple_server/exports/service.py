@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from sqlmodel import Session
 
 from apple.api.exports import Export, Form
+from apple.models.architecture import require_export
+from apple.recipe import Recipe
 from apple_server.audit.log import record
 from apple_server.caller import Caller
 from apple_server.errors import ConflictError, ForbiddenError, NotFoundError
@@ -65,6 +67,7 @@ class ExportView:
         model = find_model(session, self.model)
         version = find_version(session, model, self.ref)
         require_ready(session, model, version)
+        require_export(Recipe.model_validate(version.recipe))
         if not version.parts:
             raise ConflictError(
                 f"{model.name}:{version.number} holds no records, so there is nothing to export. "

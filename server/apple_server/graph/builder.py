@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
 from apple.graph.plan import plan
-from apple.models.architecture import Device
+from apple.models.architecture import Device, profile
 from apple.models.features import input_width
 from apple.recipe import Recipe
 from apple_server.graph.layout import Layout
@@ -36,6 +36,10 @@ class Build:
     afresh: bool = False
     progress: list[Progress] = field(default_factory=list)
     _slices: dict[bytes, tables.Slice] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not profile(self.recipe.arch).gpu:
+            self.device = "cpu"
 
     def prepare(self) -> None:
         """Finds what is missing and stores its slices. After this it needs nothing tainted."""
@@ -84,7 +88,7 @@ class Build:
     def _groups(self, shards: list[Progress]) -> Iterator[list[Progress]]:
         """A CPU takes one shard to a worker, the longest first. A GPU takes all that fit."""
         shards.sort(key=lambda shard: -sum(stage.seen for stage in shard.missing))
-        room = LAUNCH_BYTES // (4 * input_width(self.recipe, self.schema))
+        room = LAUNCH_BYTES // (4 * max(input_width(self.recipe, self.schema), 256))
         group: list[Progress] = []
         rows = 0
         for shard in shards:

@@ -4,7 +4,8 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, select
 
 from apple.api import models as api
-from apple.recipe import Recipe, RecipeChoices, write_out
+from apple.models.defaults import write_out
+from apple.recipe import Recipe, RecipeChoices
 from apple_server.audit.log import record
 from apple_server.caller import Caller
 from apple_server.datasets.service import (

@@ -14,7 +14,7 @@ def export_shards(
     blobs: Blobs, writer: str, recipe: Recipe, schema: Schema, shards: Sequence[Sealed], form: Form
 ) -> Iterator[tuple[Sealed, int]]:
     """The blob, and the size of the file in it."""
-    from apple.export.ensemble import to_onnx  # here, so that only a worker loads onnx
+    from apple.models.exporting import to_onnx  # here, so that only a worker loads onnx
 
     ensemble = Ensemble(recipe, schema, [read_checkpoint(blobs, shard) for shard in shards])
     content = to_onnx(ensemble, int8=form == "onnx-int8")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from apple.data.schema import Schema
-from apple.graph.build import Work, build
 from apple.graph.plan import Stage
 from apple.models.architecture import Backend, Device, architecture
+from apple.models.build import Work, build
 from apple.models.checkpoint import Checkpoint
 from apple.recipe import Recipe
 from apple_server.storage.blobs import Blobs, Sealed

@@ -9,7 +9,7 @@ from apple_server.errors import InvalidError
 from apple_server.tasks.training import find_cuda
 from apple_server.workers.pool import Pool
 
-TRAINING = ("apple_server.tasks.training", "apple.models.dense")
+TRAINING = ("apple_server.tasks.training", "apple.models.dense.model")
 DATA = ("apple_server.tasks.intake", "apple_server.tasks.cutting")
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from apple.graph.plan import Shard, Slice, plan
 from apple.graph.schedule import schedule
-from apple.recipe import Recipe, RecipeChoices, write_out
+from apple.models.defaults import write_out
+from apple.recipe import RecipeChoices
 from tests.support import patients
 
 SCHEMA = patients.schema()
@@ -16,7 +17,7 @@ MONTHLY = {"slice_by": {"column": "day"}}
 
 
 def recipe(**choices):
-    return write_out(RecipeChoices(**{"epochs": 10} | choices), SCHEMA, 1)
+    return write_out(RecipeChoices(**{"arch": "mlp", "epochs": 10} | choices), SCHEMA, 1)
 
 
 def keys(slices, /, **choices):
@@ -53,7 +54,7 @@ OTHER_SETTINGS = {
 
 
 def test_the_key_covers_every_setting_but_placement():
-    assert set(Recipe.model_fields) - set(OTHER_SETTINGS) == {
+    assert set(recipe().model_dump()) - set(OTHER_SETTINGS) == {
         "schema_version",
         "shards",
         "place_by",

@@ -52,7 +52,7 @@ def test_features(rows):
 
 def test_stage_keys():
     (chain,) = plan(RECIPE, SCHEMA, [Slice(Shard("internal", 2), 1, b"records", 4)])
-    assert chain[-1].key.hex()[:16] == "4c5251254d22ad4d"
+    assert chain[-1].key.hex()[:16] == "35ff2ff1d7517689"
 
 
 def test_random_streams():

@@ -1,4 +1,4 @@
-"""The `linear` and `mlp` architectures."""
+"""Training and asking dense layers, through the fused kernels."""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class Dense:
         )
         self.optimizer = kernel.Optimizer(recipe.optimizer, recipe.batch_size, recipe.weight_decay)
 
-    def encode(self, rows: pa.Table) -> Examples:
+    def encode(self, rows: pa.Table, device: Device = "cpu") -> Examples:
         return features.encode(rows, self.recipe, self.schema)
 
     def backend(self, device: Device) -> Backend:
@@ -49,7 +49,7 @@ class Dense:
         fingerprint = f"{trainer.fingerprint}; numpy {np.__version__}; procedure {PROCEDURE}"
         return Backend(trainer.name, fingerprint)
 
-    def train(self, lessons: Sequence[Lesson], device: Device) -> list[Learned]:
+    def train(self, lessons: Sequence[Lesson[Examples]], device: Device) -> list[Learned]:
         runs, fitted = zip(*map(self._prepare, lessons), strict=True)
         learned = []
         for trained, tensors in zip(
@@ -74,7 +74,7 @@ class Dense:
         return outputs_NC.double().softmax(1).numpy()
 
     def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
-        from apple.export.dense import DenseGraph  # here, so that training never loads onnx
+        from apple.models.dense.export import DenseGraph  # here, so that training loads no onnx
 
         dense = DenseGraph(graph, self.recipe, self.schema, int8)
         first = dense.inputs()
@@ -87,7 +87,7 @@ class Dense:
         inputs = {"numbers": examples.numbers_NK, "buckets": np.ascontiguousarray(buckets_NB)}
         return {name: values for name, values in inputs.items() if values.shape[1]}
 
-    def _prepare(self, lesson: Lesson) -> tuple[kernel.Run, dict[str, NDArray[Any]]]:
+    def _prepare(self, lesson: Lesson[Examples]) -> tuple[kernel.Run, dict[str, NDArray[Any]]]:
         """A stage's run, and the tensors that it fits on the way."""
         stage = lesson.stage
         numbers = Scaling.fit(lesson.examples.numbers_NK[: stage.seen])

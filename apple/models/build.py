@@ -43,7 +43,7 @@ def build(
     model = architecture(recipe, schema)
     backend = model.backend(device)
     tables = [pa.concat_tables(map(in_training_order, chain.slices)) for chain in work]
-    encoded = [(model.encode(rows), features.targets(rows, schema)) for rows in tables]
+    encoded = [(model.encode(rows, device), features.targets(rows, schema)) for rows in tables]
     parents = [chain.parent for chain in work]
     del tables
 

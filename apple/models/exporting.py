@@ -3,7 +3,7 @@
 import numpy as np
 
 from apple.export.graph import Graph
-from apple.models.architecture import architecture
+from apple.models.architecture import exportable
 from apple.models.ensemble import Ensemble
 
 
@@ -15,7 +15,7 @@ def to_onnx(ensemble: Ensemble, int8: bool) -> bytes:
         if schema.task == "regress"
         else ("probabilities", np.float32, len(schema.classes))
     )
-    answers = architecture(ensemble.recipe, schema).onnx(graph, ensemble.shards, int8)
+    answers = exportable(ensemble.recipe, schema).onnx(graph, ensemble.shards, int8)
     votes = [
         graph.op("Mul", answer, np.array(share, dtype))
         for answer, share in zip(answers, ensemble.shares, strict=True)

@@ -1,0 +1,108 @@
+"""Writing a recipe out in full. Defaults come from the schema alone: a count would differ in the
+twin."""
+
+from collections.abc import Iterator
+
+from apple.data.schema import Kind, Schema
+from apple.errors import RecipeError
+from apple.models.architecture import ARCHITECTURES, profile
+from apple.models.profile import Settings
+from apple.recipe import Arch, Recipe, RecipeChoices
+
+PREFERRED: dict[Kind, tuple[Arch, ...]] = {
+    "table": ("mlp",),
+    "image": ("mlp",),
+}
+"""With no architecture named, the first of these that has every setting that is named."""
+
+_PLACEMENT = ("shards", "place_by", "slices", "slice_by")
+_OF_ANY_MODEL = ("schema_version", "seed", "arch", *_PLACEMENT)
+
+
+def write_out(
+    choices: RecipeChoices, schema: Schema, schema_version: int, base: Recipe | None = None
+) -> Recipe:
+    """The full recipe: the choices, over the recipe that they amend, over the defaults."""
+    chosen = choices.model_dump(exclude_none=True)
+    chosen["schema_version"] = schema_version
+    if "slices" in chosen:
+        chosen.setdefault("slice_by", None)
+    if chosen.get("shards") == "each":
+        chosen.setdefault("place_by", "source")
+
+    named = {**(_kept(base, chosen) if base else {}), **chosen}
+    arch = named.setdefault("arch", _preferred(schema, named))
+    if misfit := _misfit(arch, schema, named):
+        raise RecipeError(misfit)
+    settings = {**_placement(schema), **profile(arch).defaults(schema, named), **named}
+    if "epochs" in chosen and "min_steps" in settings.keys() - chosen.keys():
+        settings["min_steps"] = 0
+    recipe = Recipe.model_validate(settings)
+    if problems := [*_problems(recipe, schema), *profile(arch).problems(recipe, schema)]:
+        raise RecipeError("\n".join(problems))
+    return recipe
+
+
+def _kept(base: Recipe, chosen: Settings) -> Settings:
+    """What was tuned for one architecture or optimizer does not carry over to another."""
+    kept = base.model_dump()
+    if (arch := chosen.get("arch", base.arch)) != base.arch:
+        alike = profile(arch).additive == profile(base.arch).additive
+        return {name: kept[name] for name in (_OF_ANY_MODEL if alike else ["seed"])}
+    if chosen.get("optimizer", base.optimizer) != base.optimizer:
+        return {name: kept[name] for name in kept.keys() - {"learning_rate", "weight_decay"}}
+    return kept
+
+
+def _preferred(schema: Schema, named: Settings) -> Arch:
+    """Where none fits, the last, whose error then lists what it has."""
+    sharded = any(name in named for name in _PLACEMENT)
+    candidates = [
+        arch
+        for arch in PREFERRED[schema.kind]
+        if _learns(arch, schema) and not (sharded and profile(arch).additive)
+    ] or list(PREFERRED[schema.kind])
+    return next((arch for arch in candidates if not _misfit(arch, schema, named)), candidates[-1])
+
+
+def _learns(arch: Arch, schema: Schema) -> bool:
+    return schema.kind in profile(arch).kinds and schema.task in profile(arch).tasks
+
+
+def _foreign(arch: Arch, schema: Schema, named: Settings) -> list[str]:
+    own = {*_OF_ANY_MODEL, *profile(arch).defaults(schema, {**named, "arch": arch})}
+    return sorted(named.keys() - own)
+
+
+def _misfit(arch: Arch, schema: Schema, named: Settings) -> str | None:
+    able = [other for other in ARCHITECTURES if _learns(other, schema)]
+    if arch not in able:
+        return (
+            f"{arch} cannot learn to {schema.task} from a dataset of the kind {schema.kind}. "
+            f"Choose --arch {' or '.join(able)}."
+        )
+    if not (foreign := _foreign(arch, schema, named)):
+        return None
+    others = [other for other in able if not _foreign(other, schema, named)]
+    instead = f", or choose --arch {' or '.join(others)}" if others else ""
+    return f"On this dataset {arch} has no setting {' and no '.join(foreign)}. Leave that out{instead}."
+
+
+def _placement(schema: Schema) -> Settings:
+    key = "subject" if schema.subject_column else "source" if schema.source_column else "record"
+    return {"seed": 0, "shards": 4, "place_by": key, "slices": 5, "slice_by": None}
+
+
+def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
+    if recipe.place_by == "subject" and not schema.subject_column:
+        yield (
+            "Placement by subject needs a subject column, and the dataset has none. "
+            "Place by source or by record."
+        )
+    if recipe.shards == "each" and recipe.place_by != "source":
+        yield "A shard for each source needs placement by source."
+    if recipe.slice_by:
+        try:
+            recipe.slice_by.column_in(schema)
+        except RecipeError as error:
+            yield str(error)

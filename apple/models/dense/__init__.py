@@ -1,0 +1,34 @@
+"""The `linear` and `mlp` architectures."""
+
+from collections.abc import Iterator
+
+from apple.data.schema import Schema
+from apple.models.profile import Profile, Settings
+from apple.recipe import Recipe
+
+
+def _defaults(schema: Schema, named: Settings) -> Settings:
+    optimizer = named.get("optimizer", "adam")
+    settings = {"optimizer": optimizer, "batch_size": 64, "min_steps": 300}
+    if schema.kind == "image":
+        rate, decay = {"adam": (0.007, 0.05), "sgd": (0.3, 0.0)}[optimizer]
+        settings |= {"epochs": 20, "hidden": (256,)}
+    else:
+        rate, decay = {"adam": (0.003, 1.0), "sgd": (0.05, 0.005)}[optimizer]
+        buckets = min(max(16 * len(schema.columns), 128), 768)
+        settings |= {"buckets": buckets, "number_bits": (0, 3), "epochs": 10, "hidden": (128,)}
+    if named["arch"] == "linear":
+        settings["hidden"] = ()
+    return settings | {"learning_rate": rate, "weight_decay": decay}
+
+
+def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
+    if recipe.arch == "linear" and recipe.hidden:
+        yield "A linear model has no hidden layer. Leave `hidden` out, or choose mlp."
+    if recipe.arch == "mlp" and not recipe.hidden:
+        yield "An mlp needs a hidden layer. Give `hidden` a width, or choose linear."
+    if not recipe.buckets and any(column.type == "category" for column in schema.columns):
+        yield "With no buckets the categories would be lost. Raise `buckets`."
+
+
+PROFILE = Profile("apple.models.dense.model:Dense", _defaults, _problems, exports=True)

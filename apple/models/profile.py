@@ -1,0 +1,29 @@
+"""What is known of an architecture without importing torch: what it fits, and its settings."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from apple.data.schema import Kind, Schema, Task
+from apple.recipe import Recipe
+
+Settings = Mapping[str, Any]
+"""Fields of a recipe, by name."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    model: str
+    """Its class, by name, so that a process which never trains or predicts never imports torch."""
+    defaults: Callable[[Schema, Settings], Settings]
+    """Every setting that it reads, given those that are named. It may set placement too."""
+    problems: Callable[[Recipe, Schema], Iterable[str]] = lambda _recipe, _schema: ()
+    """Each with its remedy."""
+    kinds: tuple[Kind, ...] = ("table", "image")
+    tasks: tuple[Task, ...] = ("classify", "regress")
+    gpu: bool = True
+    """Whether a GPU speeds it up. If not, it trains on the CPU's workers."""
+    exports: bool = False
+    """Whether its class is `Exportable`."""
+    additive: bool = False
+    """Whether its class is `Additive`, so that it needs neither shards nor slices."""
