@@ -10,7 +10,8 @@ SOURCE = "source"  # string
 ID = "id"  # string: the id column's text, else made from the digest and the occurrence
 SUBJECT = "subject"  # string; null where the schema has no subject column
 DIGEST = "digest"  # binary(16): of the subject, the target and the features that are not missing
-TARGET = "target"  # string (a class's name) or float64
+TARGET = "target"  # string (a class's name) or float64; null for documents
+TEXT = "text"  # string: NFC, lines end in \n, no space at either end; may be empty
 IMAGE = "image"  # binary(height * width * channels): uint8 pixels, channels last
 
 # Where a row was read, for messages. These are dropped before a record is stored.
@@ -33,9 +34,11 @@ def arrow_schema(schema: Schema) -> pa.Schema:
         ID: pa.string(),
         SUBJECT: pa.string(),
         DIGEST: pa.binary(16),
-        TARGET: pa.string() if schema.task == "classify" else pa.float64(),
+        TARGET: pa.float64() if schema.task == "regress" else pa.string(),
     }
     fields |= {feature(column): FEATURE_TYPES[column.type] for column in schema.columns}
     if schema.image_shape:
         fields[IMAGE] = pa.binary(math.prod(schema.image_shape))
+    if schema.kind == "text":
+        fields[TEXT] = pa.string()
     return pa.schema(fields | {FILE: pa.string(), LINE: pa.int64()})

@@ -6,26 +6,21 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
 
 from apple.data.wording import listed
 from apple.errors import SchemaError
 from apple.value import Value
 
-
-def _is_not_text(kind: object) -> object:
-    if kind == "text":
-        raise ValueError("text datasets are not supported by this release; use table or image")
-    return kind
-
-
-Kind = Annotated[Literal["table", "image"], BeforeValidator(_is_not_text)]
-Task = Literal["classify", "regress"]
+Kind = Literal["table", "image", "text"]
+Task = Literal["classify", "regress", "generate"]
+"""To generate is to learn from documents, which have no target."""
 ColumnType = Literal["number", "category", "date"]
 
 MAX_IMAGE_BYTES = 1 << 26
+USUAL_TEXT_COLUMN = "text"
 
 # Without a point, or without a sign in its exponent, it may be a code such as 007 or 1E5.
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*|)\.[0-9]+([eE][+-][0-9]{1,3})?")
@@ -79,7 +74,8 @@ class Schema(Value):
     task: Task = "classify"
     columns: tuple[Column, ...] = ()
     """The features. The target, the ids and the ignored columns are not among them."""
-    target: str = "label"
+    target: str | None = "label"
+    """Documents have none."""
     classes: tuple[str, ...] = ()
     id_column: str | None = None
     subject_column: str | None = None
@@ -88,6 +84,8 @@ class Schema(Value):
     """Columns that files may hold, and that are never stored."""
     image_shape: tuple[int, int, int] | None = None
     """Height, width and channels."""
+    text_column: str | None = None
+    """Where a table holds the text of a text dataset."""
 
     @classmethod
     def checked(cls, fields: object) -> Self:
@@ -123,11 +121,21 @@ class Schema(Value):
     @property
     def used(self) -> tuple[str, ...]:
         """Every column that is read."""
-        return (*(column.name for column in self.columns), self.target, *self.identifiers)
+        names = (*(column.name for column in self.columns), self.text_column, self.target)
+        return (*(name for name in names if name is not None), *self.identifiers)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_of_text(cls, fields: object) -> object:
+        if not isinstance(fields, dict) or fields.get("kind") != "text":
+            return fields
+        documents = {"target": None} if fields.get("task") == "generate" else {}
+        return {"text_column": USUAL_TEXT_COLUMN, **documents, **fields}
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         problems = [*self._name_problems(), *self._class_problems(), *self._kind_problems()]
+        problems += self._task_problems()
         if problems:
             raise ValueError(" ".join(problems))
         return self
@@ -135,8 +143,8 @@ class Schema(Value):
     def _name_problems(self) -> Iterator[str]:
         # One column may be the id, the subject and the source at once.
         uses = Counter(column.key for column in self.columns)
-        for names in ([self.target], self.identifiers, self.ignored):
-            uses.update({column_key(name) for name in names})
+        for names in ([self.target], [self.text_column], self.identifiers, self.ignored):
+            uses.update({column_key(name) for name in names if name is not None})
         if "" in uses:
             yield "A column has no name."
         if repeated := [key for key, count in uses.items() if count > 1]:
@@ -156,7 +164,22 @@ class Schema(Value):
         if repeated := [key for key, count in uses.items() if count > 1]:
             yield f"The classes hold {listed(repeated)} more than once."
 
+    def _task_problems(self) -> Iterator[str]:
+        if self.task != "generate":
+            if self.target is None:
+                yield f"A dataset needs a target to {self.task}."
+        elif self.kind != "text":
+            yield "The task generate is for text: pass --kind text, or choose another task."
+        elif self.target is not None or self.classes:
+            yield "Documents, whose task is generate, have no target and no classes."
+
     def _kind_problems(self) -> Iterator[str]:
+        if (self.kind == "text") != (self.text_column is not None):
+            yield "A text dataset has a text_column, and no other kind has one."
+        if self.kind == "text":
+            if self.columns or self.image_shape:
+                yield "A text dataset has its text, and no other features."
+            return
         if self.kind == "table":
             if not self.columns:
                 yield "A table needs at least one feature besides its target and its ids."
