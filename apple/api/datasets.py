@@ -53,7 +53,7 @@ class AddOptions(ReadOptions, SchemaHints, _DeclaresSchema):
     label: Name | None = None
     """The security label. A new source is `internal` by default, and a known one keeps its own."""
     expires_at: Moment | None = None
-    """When these sources are forgotten."""
+    """When a new source is forgotten. That of a known one may be repeated, but not changed."""
     evaluation: bool = False
     """These records score every version of the dataset's models, and train none."""
     replace: bool = False
@@ -106,9 +106,10 @@ class Record(Body):
     source: str
     id: str
     subject: str | None
-    target: str | float
+    target: str | float | None
+    """A document has none."""
     features: dict[str, str | float | None]
-    """Empty for an image."""
+    """Empty for an image. A text is under the name of its column."""
 
 
 class RecordSearch(Value):

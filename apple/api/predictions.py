@@ -11,7 +11,8 @@ from apple.value import Value
 
 class Rows(Value):
     rows: Annotated[list[dict[str, Any]], Field(min_length=1)]
-    """An object per row, by column name. An image is `{"image": nested lists of 0 to 255}`."""
+    """An object per row, by column name. An image is `{"image": nested lists of 0 to 255}`,
+    and a text `{"text": "..."}`."""
     options: ReadOptions = ReadOptions()
 
 

@@ -4,6 +4,7 @@ A column is held as its distinct values. Each is then parsed once, by plain Pyth
 are spread over the rows by Arrow.
 """
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -114,6 +115,12 @@ def as_text(cell: Cell) -> str:
         case list():
             raise CellError("which is not one plain value. Flatten the column, or --ignore it.")
     return str(cell)
+
+
+def as_prose(cell: Cell) -> str:
+    """The text of a text record, the same however its file was saved."""
+    text = as_text(cell).replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def as_id(cell: Cell) -> str | None:

@@ -18,7 +18,8 @@ def check_hints(schema: Schema, hints: SchemaHints) -> None:
 
 
 def _conflicts(schema: Schema, hints: SchemaHints) -> Iterator[str]:
-    for field in ("kind", "task", "target", "id_column", "subject_column", "source_column"):
+    roles = ("target", "text_column", "id_column", "subject_column", "source_column")
+    for field in ("kind", "task", *roles):
         hinted, stored = getattr(hints, field), getattr(schema, field)
         if hinted is not None and column_key(hinted) != column_key(stored or ""):
             actual = quoted(stored) if stored else "none"
@@ -30,7 +31,8 @@ def _conflicts(schema: Schema, hints: SchemaHints) -> Iterator[str]:
             yield f"--ignore names {quoted(name)}, which the schema uses"
 
     types = {column.key: column.type for column in schema.columns}
-    types[column_key(schema.target)] = "category" if schema.task == "classify" else "number"
+    if schema.target:
+        types[column_key(schema.target)] = "category" if schema.task == "classify" else "number"
     untyped = set(map(column_key, (*schema.identifiers, *schema.ignored)))
     for name, hinted in hints.types.items():
         if column_key(name) not in untyped and (stored := types.get(column_key(name))) != hinted:

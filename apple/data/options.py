@@ -14,6 +14,7 @@ Note = Callable[[str], None]
 """Takes a remark for the user, on something that was skipped or assumed."""
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
+Split = Literal["paragraphs", "lines"]
 
 
 class ReadOptions(Value):
@@ -29,6 +30,8 @@ class ReadOptions(Value):
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     sheet: str | None = None
+    split: Split | None = None
+    """How a file of plain text is cut into records. By default it is one."""
 
     def missing_in(self, column: str) -> tuple[str, ...]:
         return tuple(
@@ -63,6 +66,7 @@ class SchemaHints(Value):
     kind: Kind | None = None
     task: Task | None = None
     target: str | None = None
+    text_column: str | None = None
     id_column: str | None = None
     subject_column: str | None = None
     source_column: str | None = None
@@ -72,5 +76,6 @@ class SchemaHints(Value):
     @property
     def names(self) -> tuple[str, ...]:
         """Every column that the hints speak of."""
-        roles = (self.target, self.id_column, self.subject_column, self.source_column)
+        identifiers = (self.id_column, self.subject_column, self.source_column)
+        roles = (self.target, self.text_column, *identifiers)
         return (*(name for name in roles if name is not None), *self.ignore, *self.types)

@@ -13,14 +13,16 @@ from apple.data.images import formats as image_formats
 from apple.data.images.proposal import propose_for_images
 from apple.data.images.records import image_objects, image_records
 from apple.data.options import Note, Purpose, ReadOptions, SchemaHints
-from apple.data.schema import Schema, id_key
+from apple.data.schema import USUAL_TEXT_COLUMN, Kind, Schema, column_key, id_key
 from apple.data.tables import formats as table_formats
 from apple.data.tables.json_lines import objects_table
 from apple.data.tables.proposal import propose_for_tables
 from apple.data.tables.records import TableReader
 from apple.data.tables.table import Request
+from apple.data.text import documents
+from apple.data.text.proposal import are_documents, propose_for_text
 from apple.data.wording import listed
-from apple.errors import DataError
+from apple.errors import DataError, SchemaError
 
 __all__ = ["File", "Purpose", "check_hints", "propose_schema", "read_objects", "read_records"]
 
@@ -39,12 +41,16 @@ def propose_schema(
     """
     with bundled(files, _is_archive, _unheard) as bundles:
         members = [file for bundle in bundles for file in bundle.files]
-        kind = hints.kind or ("image" if any(map(image_formats.recognise, members)) else "table")
+        kind = hints.kind or _likely_kind(members, hints, options)
         if kind == "image":
             return propose_for_images(image_formats.open_sets(bundles, _unheard), hints, options)
-        request = Request(options, hints.names, _unheard)
+        usual = (USUAL_TEXT_COLUMN,) if kind == "text" and not hints.text_column else ()
+        request = Request(options, (*hints.names, *usual), _unheard)
+        if kind == "text" and are_documents(hints):
+            members = [file for file in members if documents.is_table(file, request)]
         tables = [table_formats.open_table(file, request) for file in members]
-        return propose_for_tables(tables, hints, options, note)
+        propose = propose_for_text if kind == "text" else propose_for_tables
+        return propose(tables, hints, options, note)
 
 
 def read_records(
@@ -60,6 +66,10 @@ def read_records(
     """Batches with the columns of `rows.arrow_schema`. Any batch may end in a DataError."""
     if source is not None and not (source := id_key(source)):
         raise DataError("--source is empty. Give the source a name, or leave the option out.")
+    # The labels of a text are in a table, so plain text will do only where none are needed.
+    may_be_plain = schema.task == "generate" or (schema.kind == "text" and purpose == "predict")
+    if options.split and not may_be_plain:
+        raise DataError("--split is for plain text with no target. Leave it out.")
     with bundled(files, _is_archive, note) as bundles:
         if purpose == "add" and source is None and schema.source_column is None:
             _check_names_as_sources(bundles)
@@ -69,9 +79,14 @@ def read_records(
             return
         request = Request(options, schema.used, note)
         for bundle in bundles:
-            for file in bundle.files:
+            tables = bundle.files
+            if schema.task == "generate" or options.split:
+                tables, plain = documents.sorted_out(bundle, request)
+                yield from documents.document_records(plain, schema, request, purpose, source)
+            for file in tables:
                 if image_formats.recognise(file):
-                    raise DataError(f"{file.name}: this holds images, but the dataset is a table.")
+                    held = "a table" if schema.kind == "table" else "text"
+                    raise DataError(f"{file.name}: this holds images, but the dataset is {held}.")
                 table = table_formats.open_table(file, request)
                 reader = TableReader(table, schema, options, note)
                 yield from reader.records(purpose, source, id_key(bundle.name), ignore)
@@ -85,9 +100,31 @@ def read_objects(
         return rows.arrow_schema(schema).empty_table()
     if schema.kind == "image":
         return image_objects("request", objects, schema)
+    if column := schema.text_column:
+        objects = [_with_text_in(column, row) for row in objects]
     table = objects_table("request", lambda: enumerate(objects, 1), unit="row")
     reader = TableReader(table, schema, options, _unheard)
     return pa.concat_tables(reader.records("predict", None, "request"))
+
+
+def _with_text_in(column: str, row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A request may say "text", whatever the dataset calls that column."""
+    if column_key(column) in map(column_key, row) or USUAL_TEXT_COLUMN not in row:
+        return row
+    return {**row, column: row[USUAL_TEXT_COLUMN]}
+
+
+def _likely_kind(files: Sequence[File], hints: SchemaHints, options: ReadOptions) -> Kind:
+    if hints.text_column or hints.task == "generate" or options.split:
+        return "text"
+    if any(map(image_formats.recognise, files)):
+        return "image"
+    if not hints.target and all(documents.suffix_of(file) in (".txt", ".md") for file in files):
+        raise SchemaError(
+            f"{files[0].name}: for documents, pass --kind text. "
+            "For a table, name the column to predict with --target."
+        )
+    return "table"
 
 
 def _check_names_as_sources(bundles: Sequence[Bundle]) -> None:
@@ -105,6 +142,6 @@ def _check_names_as_sources(bundles: Sequence[Bundle]) -> None:
 
 
 def _is_archive(file: File) -> bool:
-    """Workbooks and .npz files are zips too, but each is read as one file."""
-    is_zip = bool(zip_members(file))
+    """Workbooks, Word files and .npz files are zips too, but each is one file."""
+    is_zip = bool(zip_members(file)) and not documents.is_word_file(file)
     return is_zip and not (table_formats.recognise(file) or image_formats.recognise(file))

@@ -97,7 +97,7 @@ class Ensemble:
 def _plain(schema: Schema) -> Schema:
     """Without what only tells how the first file was saved: order, case and ignored columns."""
     columns = [column.model_copy(update={"name": column.key}) for column in schema.columns]
-    roles = ("target", "id_column", "subject_column", "source_column")
+    roles = ("target", "text_column", "id_column", "subject_column", "source_column")
     names = {role: column_key(name) for role in roles if (name := getattr(schema, role))}
     ordered = tuple(sorted(columns, key=lambda column: column.key))
     return schema.model_copy(update={"columns": ordered, "ignored": (), **names})

@@ -64,8 +64,8 @@ def encode(rows: pa.Table, recipe: Recipe, schema: Schema) -> Examples:
 
 
 def targets(rows: pa.Table, schema: Schema) -> NDArray[Any]:
-    """Places in the schema's classes, or the values to regress on."""
-    if schema.task == "regress":
+    """Places in the schema's classes, or the values to regress on. NaN for documents."""
+    if schema.task != "classify":
         return _floats(rows[fields.TARGET])
     return np.asarray(pc.index_in(rows[fields.TARGET], pa.array(schema.classes))).astype(np.int64)
 

@@ -31,9 +31,9 @@ def test_a_dry_run_adds_nothing(apple, visits):
     assert apple("datasets", "--json").json["items"] == []
 
 
-def test_text_datasets_are_said_to_be_unsupported(apple, visits):
+def test_a_table_of_many_columns_must_name_its_text(apple, visits):
     refusal = apple("add", "d", visits, "--kind", "text", status=1).err
-    assert "text datasets are not supported by this release" in refusal
+    assert "name the column that holds the text with --text-column" in refusal
 
 
 def test_a_printed_schema_declares_another_dataset(apple, client, added, visits):

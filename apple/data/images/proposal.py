@@ -15,7 +15,7 @@ def propose_for_images(
     if set(hints.names) - {hints.target}:
         raise SchemaError(
             "Images have no columns. Leave out --id-column, --subject-column, --source-column, "
-            "--ignore and --type."
+            "--text-column, --ignore and --type."
         )
     target = hints.target or "label"
     task = hints.task or "classify"

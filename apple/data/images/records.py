@@ -69,7 +69,7 @@ def _columns(pixels: Pixels, source: str, file: str, start: int) -> dict[str, pa
 def _targets(images: ImageSet, schema: Schema, options: ReadOptions, purpose: Purpose) -> pa.Array:
     cells = images.labels()
     if schema.task == "classify":
-        return Labels(options, schema.target).classes(cells, schema, purpose)
+        return Labels(options, schema.target or "").classes(cells, schema, purpose)
     return cells.spread(cells.parsed(_number), pa.float64())
 
 

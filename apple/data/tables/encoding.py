@@ -32,7 +32,7 @@ def detect_encoding(file: File, request: Request) -> str:
     start = first_bytes(file)
     if encoding := request.options.encoding or evident_encoding(start):
         return encoding
-    if len(re.findall(rb"[\x01-\x08]", start)) > len(start) / 100 or start.startswith(b"%PDF"):
+    if is_binary(start):
         raise DataError(
             f"{file.name}: this is not a table in a known format. "
             "Save it as CSV, TSV, Parquet, JSON Lines or xlsx."
@@ -42,6 +42,11 @@ def detect_encoding(file: File, request: Request) -> str:
     _check_is_western(file)
     request.note(f"{file.name}: not UTF-8, so read as windows-1252; --encoding says otherwise")
     return "windows-1252"
+
+
+def is_binary(start: bytes) -> bool:
+    has_controls = len(re.findall(rb"[\x01-\x08]", start)) > len(start) / 100
+    return (has_controls and not evident_encoding(start)) or start.startswith(b"%PDF")
 
 
 def evident_encoding(start: bytes) -> str | None:

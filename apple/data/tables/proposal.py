@@ -22,10 +22,16 @@ _FEW = 20
 def propose_for_tables(
     tables: Sequence[Table], hints: SchemaHints, options: ReadOptions, note: Note
 ) -> Schema:
-    names = {column_key(name): name for table in reversed(tables) for name in table.names}
-    target = _checked_target(tables[0], names, hints, options)
-    target_key = column_key(target)
-    roles = (target, hints.id_column, hints.subject_column, hints.source_column, *hints.ignore)
+    if hints.target is None:
+        found = dict.fromkeys(name for table in tables for name in table.names)
+        raise SchemaError(
+            f"{tables[0].file}: name the column to predict with --target. {the_columns(found, 100)}"
+        )
+    names = checked_names(tables, hints, options)
+    target_key = column_key(hints.target)
+    target = names[target_key]
+    identifiers = (hints.id_column, hints.subject_column, hints.source_column)
+    roles = (target, hints.text_column, *identifiers, *hints.ignore)
     # In the order of their keys, so that the order of a file's columns changes nothing.
     features = sorted(names.keys() - {column_key(name) for name in roles if name})
     types = {column_key(name): type for name, type in hints.types.items()}
@@ -35,7 +41,7 @@ def propose_for_tables(
     surveyed = untyped if task else [*untyped, target_key]
     surveys = {key: Survey(names[key], options.missing_in(key)) for key in surveyed}
     target_batches = [_survey(table, surveys, target_key) for table in tables]
-    types |= {key: _feature_type(surveys[key], note) for key in untyped}
+    types |= {key: _feature_type(surveys[key], len(features) == 1, note) for key in untyped}
     columns = [
         Column(name=names[key], type=types[key], missing=options.missing_in(key))
         for key in features
@@ -52,7 +58,9 @@ def propose_for_tables(
 
     schema = Schema.checked(
         {
+            "kind": hints.kind or "table",
             "task": task,
+            "text_column": hints.text_column,
             "columns": columns,
             "target": target,
             "classes": proposed_classes(labels, target, options) if task == "classify" else (),
@@ -66,20 +74,20 @@ def propose_for_tables(
     return schema
 
 
-def _checked_target(
-    table: Table, names: dict[str, str], hints: SchemaHints, options: ReadOptions
-) -> str:
-    file, columns = table.file, the_columns(names.values(), 100)
-    if hints.target is None:
-        raise SchemaError(f"{file}: name the column to predict with --target. {columns}")
+def checked_names(
+    tables: Sequence[Table], hints: SchemaHints, options: ReadOptions
+) -> dict[str, str]:
+    """The columns by their keys. Those that the options speak of must be among them."""
+    names = {column_key(name): name for table in reversed(tables) for name in table.names}
+    file, columns = tables[0].file, the_columns(names.values(), 100)
     # A file may lack the source column, when --source stands in for it.
     wanted = dict.fromkeys(name for name in (*hints.names, *options.missing))
     if absent := [n for n in wanted if column_key(n) not in names and n != hints.source_column]:
         remedy = "Correct the name."
-        if table.may_lack_a_header:
+        if tables[0].may_lack_a_header:
             remedy = "If the file has no header, name its columns with --columns A,B,..."
         raise SchemaError(f"{file}: there is no column {listed(absent)}. {columns} {remedy}")
-    return names[column_key(hints.target)]
+    return names
 
 
 def _survey(table: Table, surveys: dict[str, Survey], target: str) -> list[Cells]:
@@ -102,8 +110,13 @@ def _survey(table: Table, surveys: dict[str, Survey], target: str) -> list[Cells
     return kept
 
 
-def _feature_type(survey: Survey, note: Note) -> ColumnType:
-    if survey.looks_like_an_id:
+def _feature_type(survey: Survey, is_alone: bool, note: Note) -> ColumnType:
+    if is_alone and survey.looks_like_free_text:
+        note(
+            f"column {quoted(survey.name)} looks like free text, but each value is one category; "
+            "in a new dataset with --kind text, models would learn from its words"
+        )
+    elif survey.looks_like_an_id:
         note(
             f"column {quoted(survey.name)} looks like an id, but it is a feature; "
             "--id-column, --subject-column or --ignore would keep it out of models"

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from apple.data import rows
-from apple.data.cells import Cell, CellError, Cells, Places, as_id
+from apple.data.cells import Cell, CellError, Cells, Places, as_id, as_prose
 from apple.data.classes import NO_TARGET, Labels
 from apple.data.identity import RecordMaker
 from apple.data.options import Note, Purpose, ReadOptions
@@ -25,7 +25,9 @@ class TableReader:
         self._schema = schema
         self._options = options
         self._keys = set(map(column_key, table.names))
-        target = [Column(name=schema.target, type="number")] if schema.task == "regress" else []
+        self._text_key = schema.text_column and column_key(schema.text_column)
+        is_number = schema.task == "regress"
+        target = [Column(name=schema.target, type="number")] if schema.target and is_number else []
         self._notation = Notation(table, options, [*schema.columns, *target], note)
 
     def records(
@@ -40,12 +42,12 @@ class TableReader:
             if not cells:
                 break
             first = next(iter(cells.values()))
-            if purpose != "predict":
+            if purpose != "predict" and column_key(first.name) != self._text_key:
                 refuse_totals(first)
             columns = _whereabouts(first.places, source or default_source)
             columns |= self._identifiers(cells, purpose) | self._features(cells)
-            if purpose != "predict":
-                columns[rows.TARGET] = self._target(cells[column_key(self._schema.target)], purpose)
+            if purpose != "predict" and (target := self._schema.target):
+                columns[rows.TARGET] = self._target(target, cells[column_key(target)], purpose)
             yield maker.records(columns)
         if not cells:
             raise no_rows(self._table.file)
@@ -56,6 +58,7 @@ class TableReader:
     def _check_absent(self, purpose: Purpose, source: str | None) -> None:
         schema = self._schema
         needed: list[str | None] = [column.name for column in schema.columns if not column.optional]
+        needed.append(schema.text_column)
         if purpose != "predict":
             needed.append(schema.target)
         if purpose == "add":
@@ -79,9 +82,10 @@ class TableReader:
         file, schema = self._table.file, self._schema
         known = set(map(column_key, (*schema.used, *schema.ignored, *ignore)))
         if unknown := [name for name in self._table.names if column_key(name) not in known]:
+            or_add = ", or add it with `apple schema DATASET --add-column NAME=TYPE`"
             raise DataError(
                 f"{file}: the dataset has no column {listed(unknown)}. Leave it out with "
-                "--ignore COL, or add it with `apple schema DATASET --add-column NAME=TYPE`."
+                f"--ignore COL{or_add if schema.kind == 'table' else ''}."
             )
         if unknown := [name for name in self._options.missing if column_key(name) not in known]:
             raise DataError(f"{file}: --missing names {listed(unknown)}, which is no column.")
@@ -107,18 +111,21 @@ class TableReader:
         }
 
     def _features(self, cells: Mapping[str, Cells]) -> dict[str, pa.Array]:
+        if self._text_key:
+            texts = cells[self._text_key]
+            return {rows.TEXT: texts.spread(texts.parsed(as_prose), pa.string())}
         return {
             rows.feature(column): self._notation.values(cells[column.key], column)
             for column in self._schema.columns
             if column.key in cells
         }
 
-    def _target(self, cells: Cells, purpose: Purpose) -> pa.Array:
+    def _target(self, name: str, cells: Cells, purpose: Purpose) -> pa.Array:
         schema = self._schema
         if schema.task == "classify":
-            labels = Labels(self._options, schema.target, self._notation.category)
+            labels = Labels(self._options, name, self._notation.category)
             return labels.classes(cells, schema, purpose)
-        values = self._notation.values(cells, Column(name=schema.target, type="number"))
+        values = self._notation.values(cells, Column(name=name, type="number"))
         if values.null_count:
             row = values.is_null().index(True).as_py()
             raise DataError(f"{cells.describe(cells.codes[row])}, {NO_TARGET}")

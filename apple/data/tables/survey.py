@@ -39,6 +39,7 @@ class Survey:
         self._units: set[tuple[str, ...]] = set()
         self._never_repeats = True
         self._has_fractions = False
+        self._sentences = 0
 
     def add(self, cells: Cells) -> None:
         self._never_repeats &= len(cells.values) == len(cells.codes)
@@ -52,6 +53,7 @@ class Survey:
             return
         for index, sort in enumerate(cells.parsed(self._sort)):
             self._counts[sort] += counts[index]
+            self._sentences += sort == "word" and str(cells.values[index]).count(" ") >= 3
             if sort not in self._examples:
                 self._examples[sort] = cells.describe(index)
 
@@ -122,6 +124,11 @@ class Survey:
     @property
     def rows(self) -> int:
         return self._counts.total()
+
+    @property
+    def looks_like_free_text(self) -> bool:
+        """Whether most rows hold several words, in a value that no earlier row has."""
+        return self._sentences > self.rows / 2
 
     @property
     def looks_like_an_id(self) -> bool:

@@ -46,6 +46,7 @@ Delimiter = Annotated[str | None, _reading("CHAR", "A character, or tab. Detecte
 Decimal = Annotated[options.DecimalMark | None, _reading(None, "The decimal mark.")]
 DateOrder = Annotated[options.DateOrder | None, _reading(None, "How to read 01/02/2024.")]
 Sheet = Annotated[str | None, _reading("NAME", "The sheet of a workbook.")]
+Split = Annotated[options.Split | None, _reading(None, "Cut plain text into such records.")]
 
 
 def read_options(
@@ -58,6 +59,7 @@ def read_options(
     decimal: str | None,
     date_order: str | None,
     sheet: str | None,
+    split: str | None = None,
 ) -> dict[str, Any]:
     """The fields of `ReadOptions` that were given."""
     schema = cache(lambda: find_schema() or Schema())
@@ -74,6 +76,7 @@ def read_options(
         decimal=decimal,
         date_order=date_order,
         sheet=sheet,
+        split=split,
     )
 
 

@@ -51,7 +51,9 @@ def schema(
 
 
 def schema_summary(schema: Schema) -> str:
-    inputs = count(len(schema.columns), "feature")
+    if schema.task == "generate":
+        return "documents, to generate text"
+    inputs = "text" if schema.kind == "text" else count(len(schema.columns), "feature")
     if schema.image_shape:
         inputs = f"{'x'.join(map(str, schema.image_shape))} images"
     outcome = "a number" if schema.task == "regress" else some(schema.classes, 12)
@@ -62,6 +64,7 @@ def _schema_view(found: SchemaVersion) -> View:
     schema = found.schema_
     yield headline(f"{found.dataset}, schema {found.version}: {schema_summary(schema)}")
     roles = [
+        (schema.text_column, "text"),
         (schema.id_column, "record id"),
         (schema.subject_column, "subject id"),
         (schema.source_column, "source"),

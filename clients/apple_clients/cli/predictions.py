@@ -47,6 +47,7 @@ def predict(
     decimal: arguments.Decimal = None,
     date_order: arguments.DateOrder = None,
     sheet: arguments.Sheet = None,
+    split: arguments.Split = None,
 ) -> None:
     """Predict the rows or images of a file."""
     if output == _STDOUT and wants_json():
@@ -64,6 +65,7 @@ def predict(
             decimal,
             date_order,
             sheet,
+            split,
         )
         answer = client.predict(ref, files, **options)
     if output is None:
@@ -117,6 +119,7 @@ def evaluate(
     decimal: arguments.Decimal = None,
     date_order: arguments.DateOrder = None,
     sheet: arguments.Sheet = None,
+    split: arguments.Split = None,
 ) -> None:
     """Score a version on files that hold the target, or on the evaluation set."""
     with Client() as client, working("Evaluating"):
@@ -130,6 +133,7 @@ def evaluate(
             decimal,
             date_order,
             sheet,
+            split,
         )
         if options and not files:
             raise UsageError("The options on reading files need a FILE.")

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 from typer import Option
 
 from apple.api.datasets import Added, Source
-from apple.data.schema import ColumnType, Schema, Task
+from apple.data.schema import ColumnType, Kind, Schema, Task
 from apple_clients.cli import arguments, pairs
 from apple_clients.cli.datasets import schema_summary
 from apple_clients.cli.documents import read_document
@@ -38,6 +38,7 @@ def add(
     replace: Annotated[bool, Option("--replace", help="Correct records with known ids.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Read and check, but add nothing.")] = False,
     target: Annotated[str | None, _hint("COL", "The column to predict.")] = None,
+    text_column: Annotated[str | None, _hint("COL", "Holds the text. Default: the rest.")] = None,
     id_column: Annotated[str | None, _hint("COL", "Names each record.")] = None,
     subject_column: Annotated[str | None, _hint("COL", "Names whom a record is about.")] = None,
     source_column: Annotated[str | None, _hint("COL", "Names each record's source.")] = None,
@@ -46,7 +47,7 @@ def add(
         list[str] | None, _hint("COL=TYPE", "number, category or date.", "--type")
     ] = None,
     task: Annotated[Task | None, _hint(None, "Default: from the target's values.")] = None,
-    kind: Annotated[str | None, _hint("table|image", "Default: from the files.")] = None,
+    kind: Annotated[Kind | None, _hint(None, "Default: from the files.")] = None,
     schema: Annotated[Path | None, _hint("FILE", "The whole schema, in JSON or TOML.")] = None,
     columns: arguments.Columns = None,
     missing: arguments.Missing = None,
@@ -56,6 +57,7 @@ def add(
     decimal: arguments.Decimal = None,
     date_order: arguments.DateOrder = None,
     sheet: arguments.Sheet = None,
+    split: arguments.Split = None,
 ) -> None:
     """Add records to a dataset. The first add creates it."""
     declared = read_document(schema, Schema, "schema") if schema else None
@@ -67,6 +69,7 @@ def add(
         replace=replace,
         dry_run=dry_run,
         target=target,
+        text_column=text_column,
         id_column=id_column,
         subject_column=subject_column,
         source_column=source_column,
@@ -87,6 +90,7 @@ def add(
             decimal,
             date_order,
             sheet,
+            split,
         )
         with working("Adding"):
             added = client.add(dataset, *files, wait=False, **options)

@@ -76,6 +76,8 @@ def read_records(
         table, _ = block.read(store.blobs, members)
         for row in conform(table, schema).to_pylist():
             cells = {column.name: row[fields.feature(column)] for column in schema.columns}
+            if schema.text_column:
+                cells[schema.text_column] = row[fields.TEXT]
             yield api.Record(
                 key=f"{row[fields.SOURCE]}/{row[fields.ID]}",
                 source=row[fields.SOURCE],

@@ -58,6 +58,6 @@ def conform(table: pa.Table, schema: Schema) -> pa.Table:
 
 def known_to(schema: Schema, table: pa.Table) -> NDArray[np.bool_]:
     """For each row, whether this version of the schema has its class."""
-    if schema.task == "regress":
+    if schema.task != "classify":
         return np.ones(len(table), np.bool_)
     return np.asarray(pc.is_in(table[TARGET], pa.array(schema.classes, pa.string())))

@@ -72,5 +72,5 @@ def rewrite(
 
 
 def classes_in(rows: pa.Table) -> list[str]:
-    targets = rows[fields.TARGET]
+    targets = rows[fields.TARGET].drop_null()
     return sorted(targets.unique().to_pylist()) if pa.types.is_string(targets.type) else []

@@ -1,0 +1,1 @@
+"""Text: labelled rows of a table, or documents."""
