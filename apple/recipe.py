@@ -11,6 +11,9 @@ from apple.value import Value
 Arch = Literal[
     "linear",
     "mlp",
+    "cnn",
+    "resnet",
+    "vit",
 ]
 OptimizerName = Literal["sgd", "adam"]
 PlaceBy = Literal["subject", "source", "record"]
@@ -25,6 +28,11 @@ Steps = Annotated[int, Field(ge=0, le=1_000_000)]
 BatchSize = Annotated[int, Field(ge=1, le=65_536)]
 Rate = Annotated[float, Field(gt=0)]
 Decay = Annotated[float, Field(ge=0)]
+Depth = Annotated[int, Field(ge=0, le=64)]
+Heads = Annotated[int, Field(ge=1, le=64)]
+Patch = Annotated[int, Field(ge=1, le=1_024)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+Shift = Annotated[int, Field(ge=0, le=1_024)]
 Buckets = Annotated[int, Field(ge=0, le=65_536)]
 NumberBits = Annotated[tuple[Annotated[int, Field(ge=0, le=52)], ...], Field(max_length=8)]
 
@@ -70,6 +78,16 @@ class Recipe(Value):
     """How many inputs the hashed categories of a table share."""
     number_bits: NumberBits = ()
     """A number is also hashed as a category, once for each count of mantissa bits kept."""
+    depth: Depth = 0
+    """Blocks in a row."""
+    heads: Heads = 1
+    patch: Patch = 1
+    """In pixels a side."""
+    dropout: Dropout = 0.0
+    shift: Shift = 0
+    """Training moves an image by up to this many pixels each way."""
+    flip: bool = False
+    """Training mirrors half of the images, left to right."""
     optimizer: OptimizerName = "adam"
     learning_rate: Rate = 1.0
     weight_decay: Decay = 0.0
@@ -98,6 +116,12 @@ class RecipeChoices(Value):
     hidden: Hidden | None = None
     buckets: Buckets | None = None
     number_bits: NumberBits | None = None
+    depth: Depth | None = None
+    heads: Heads | None = None
+    patch: Patch | None = None
+    dropout: Dropout | None = None
+    shift: Shift | None = None
+    flip: bool | None = None
     optimizer: OptimizerName | None = None
     learning_rate: Rate | None = None
     weight_decay: Decay | None = None

@@ -13,6 +13,10 @@ class Stream:
         key = hashlib.sha256(repr(name).encode()).digest()[:16]
         self._bits = np.random.Philox(key=int.from_bytes(key, "little"))
 
+    def bits(self, count: int, width: int) -> NDArray[np.int64]:
+        """Whole numbers below 2 ** width, which is 63 at most."""
+        return (self._bits.random_raw(count) >> np.uint64(64 - width)).astype(np.int64)
+
     def uniform(self, count: int, bound: float) -> NDArray[np.float32]:
         """Numbers from -bound up to bound."""
         unit = (self._bits.random_raw(count) >> np.uint64(11)) * 2.0**-53

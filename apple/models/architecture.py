@@ -27,6 +27,9 @@ Encoded = TypeVar("Encoded")
 ARCHITECTURES: dict[Arch, str] = {
     "linear": "apple.models.dense:PROFILE",
     "mlp": "apple.models.dense:PROFILE",
+    "cnn": "apple.models.cnn:PROFILE",
+    "resnet": "apple.models.resnet:PROFILE",
+    "vit": "apple.models.vit:PROFILE",
 }
 
 
