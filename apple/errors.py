@@ -15,3 +15,7 @@ class SchemaError(AppleError):
 
 class RecipeError(AppleError):
     """A recipe does not fit its schema, or cannot be trained."""
+
+
+class BackboneError(AppleError):
+    """A backbone cannot be found or used, or is not the one that a recipe pins."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
 
 from apple.data.schema import Column, Schema, column_key
 from apple.errors import RecipeError
@@ -11,9 +11,12 @@ from apple.value import Value
 Arch = Literal[
     "linear",
     "mlp",
+    "trees",
     "cnn",
     "resnet",
     "vit",
+    "module",
+    "gated-conv",
 ]
 OptimizerName = Literal["sgd", "adam"]
 PlaceBy = Literal["subject", "source", "record"]
@@ -33,6 +36,14 @@ Heads = Annotated[int, Field(ge=1, le=64)]
 Patch = Annotated[int, Field(ge=1, le=1_024)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Shift = Annotated[int, Field(ge=0, le=1_024)]
+Revision = Annotated[str, Field(pattern=r"^\w[\w-]*([./][\w-]+)*$", max_length=200)]
+Resolution = Annotated[int, Field(ge=0, le=512)]
+Rounds = Annotated[int, Field(ge=1, le=10_000)]
+Leaves = Annotated[int, Field(ge=2, le=4_096)]
+LeafRecords = Annotated[int, Field(ge=1, le=1_000_000)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Window = Annotated[int, Field(ge=1, le=65_536)]
+ModuleName = Annotated[str, Field(max_length=200)]
 Buckets = Annotated[int, Field(ge=0, le=65_536)]
 NumberBits = Annotated[tuple[Annotated[int, Field(ge=0, le=52)], ...], Field(max_length=8)]
 
@@ -54,6 +65,33 @@ class Period(Value):
                 f"The dataset's {needed} columns: {names}."
             )
         return fitting[column_key(self.column)]
+
+
+class Backbone(Value):
+    """A frozen pretrained network. The first training fills in all but its name."""
+
+    name: Annotated[str, Field(min_length=1, max_length=1_000)]
+    """On the Hugging Face hub, or of a folder below the registry's APPLE_BACKBONES."""
+    revision: Revision | None = None
+    """On the hub. Pinned, it is a commit. A folder has none."""
+    digest: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    width: Annotated[int, Field(ge=1, le=65_536)] | None = None
+    """How many features it gives."""
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+
+def _typed_backbone(typed: object) -> object:
+    if not isinstance(typed, str):
+        return typed
+    name, at, revision = typed.rpartition("@")
+    return {"name": name, "revision": revision} if at and typed[0] != "/" else {"name": typed}
+
+
+BackboneChoice = Annotated[
+    Backbone, BeforeValidator(_typed_backbone, json_schema_input_type=Backbone | str)
+]
 
 
 class Recipe(Value):
@@ -79,7 +117,7 @@ class Recipe(Value):
     number_bits: NumberBits = ()
     """A number is also hashed as a category, once for each count of mantissa bits kept."""
     depth: Depth = 0
-    """Blocks in a row."""
+    """Blocks in a row, or the most levels of a tree."""
     heads: Heads = 1
     patch: Patch = 1
     """In pixels a side."""
@@ -88,6 +126,20 @@ class Recipe(Value):
     """Training moves an image by up to this many pixels each way."""
     flip: bool = False
     """Training mirrors half of the images, left to right."""
+    backbone: Backbone | None = None
+    resolution: Resolution = 0
+    """The side in pixels that images are resized to for a backbone. 0 is the backbone's own."""
+    rounds: Rounds = 1
+    """The most trees that boosting grows for each output."""
+    leaves: Leaves = 2
+    leaf_records: LeafRecords = 1
+    """The fewest records in a leaf."""
+    column_share: Share = 1.0
+    """The share of the columns that a split chooses from."""
+    window: Window = 1
+    """The bytes of text in each row of a batch."""
+    module: ModuleName = ""
+    """An entry point of an installed package."""
     optimizer: OptimizerName = "adam"
     learning_rate: Rate = 1.0
     weight_decay: Decay = 0.0
@@ -122,6 +174,15 @@ class RecipeChoices(Value):
     dropout: Dropout | None = None
     shift: Shift | None = None
     flip: bool | None = None
+    backbone: BackboneChoice | None = None
+    """Also as NAME or NAME@REVISION. The name `none` takes a model's backbone away."""
+    resolution: Resolution | None = None
+    rounds: Rounds | None = None
+    leaves: Leaves | None = None
+    leaf_records: LeafRecords | None = None
+    column_share: Share | None = None
+    window: Window | None = None
+    module: ModuleName | None = None
     optimizer: OptimizerName | None = None
     learning_rate: Rate | None = None
     weight_decay: Decay | None = None

@@ -3,6 +3,7 @@ twin."""
 
 from collections.abc import Iterator
 
+from apple.backbones.choice import NONE, chosen_backbone
 from apple.data.schema import Kind, Schema
 from apple.errors import RecipeError
 from apple.models.architecture import ARCHITECTURES, profile
@@ -29,8 +30,13 @@ def write_out(
         chosen.setdefault("slice_by", None)
     if chosen.get("shards") == "each":
         chosen.setdefault("place_by", "source")
+    if choices.backbone:
+        former = base.backbone if base else None
+        chosen["backbone"] = chosen_backbone(choices.backbone, former).model_dump()
 
-    named = {**(_kept(base, chosen) if base else {}), **chosen}
+    named = {**(_kept(base, chosen, schema) if base else {}), **chosen}
+    if _backbone_name(named) == NONE:
+        named.pop("backbone", None)
     arch = named.setdefault("arch", _preferred(schema, named))
     if misfit := _misfit(arch, schema, named):
         raise RecipeError(misfit)
@@ -43,15 +49,24 @@ def write_out(
     return recipe
 
 
-def _kept(base: Recipe, chosen: Settings) -> Settings:
-    """What was tuned for one architecture or optimizer does not carry over to another."""
+def _kept(base: Recipe, chosen: Settings, schema: Schema) -> Settings:
+    """What was tuned for one architecture, backbone or optimizer does not carry over to another."""
     kept = base.model_dump()
+    if _backbone_name({**kept, **chosen}) != _backbone_name(kept):
+        kept = {name: kept[name] for name in _OF_ANY_MODEL}
     if (arch := chosen.get("arch", base.arch)) != base.arch:
+        frozen = {name: kept[name] for name in ("backbone", "resolution") if name in kept}
+        if not _learns(arch, schema) or _foreign(arch, schema, frozen):
+            frozen = {}
         alike = profile(arch).additive == profile(base.arch).additive
-        return {name: kept[name] for name in (_OF_ANY_MODEL if alike else ["seed"])}
+        return {name: kept[name] for name in (_OF_ANY_MODEL if alike else ["seed"])} | frozen
     if chosen.get("optimizer", base.optimizer) != base.optimizer:
         return {name: kept[name] for name in kept.keys() - {"learning_rate", "weight_decay"}}
     return kept
+
+
+def _backbone_name(settings: Settings) -> str:
+    return str(settings["backbone"]["name"]) if settings.get("backbone") else NONE
 
 
 def _preferred(schema: Schema, named: Settings) -> Arch:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from apple.backbones import features as backbone
 from apple.data import rows as fields
 from apple.data.schema import Column, Schema
 from apple.recipe import Recipe
@@ -28,6 +29,8 @@ class Examples:
 
 
 def input_width(recipe: Recipe, schema: Schema) -> int:
+    if recipe.backbone:
+        return backbone.width(recipe, schema)
     if schema.image_shape:
         height, width, channels = schema.image_shape
         return height * width * channels

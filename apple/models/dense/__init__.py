@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from apple.backbones.choice import backbone_settings
 from apple.data.schema import Schema
 from apple.models.profile import Profile, Settings
 from apple.recipe import Recipe
@@ -10,7 +11,10 @@ from apple.recipe import Recipe
 def _defaults(schema: Schema, named: Settings) -> Settings:
     optimizer = named.get("optimizer", "adam")
     settings = {"optimizer": optimizer, "batch_size": 64, "min_steps": 300}
-    if schema.kind == "image":
+    if frozen := backbone_settings(schema, named):
+        rate, decay = {"adam": (0.003, 0.05), "sgd": (0.03, 0.0)}[optimizer]
+        settings |= {**frozen, "epochs": 20, "hidden": (256,)}
+    elif schema.kind == "image":
         rate, decay = {"adam": (0.007, 0.05), "sgd": (0.3, 0.0)}[optimizer]
         settings |= {"epochs": 20, "hidden": (256,)}
     else:
@@ -23,6 +27,11 @@ def _defaults(schema: Schema, named: Settings) -> Settings:
 
 
 def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
+    if schema.kind == "text" and not recipe.backbone:
+        yield (
+            f"On text, {recipe.arch} needs a backbone. "
+            "Name one, as in --backbone sentence-transformers/all-MiniLM-L6-v2."
+        )
     if recipe.arch == "linear" and recipe.hidden:
         yield "A linear model has no hidden layer. Leave `hidden` out, or choose mlp."
     if recipe.arch == "mlp" and not recipe.hidden:
@@ -31,4 +40,10 @@ def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
         yield "With no buckets the categories would be lost. Raise `buckets`."
 
 
-PROFILE = Profile("apple.models.dense.model:Dense", _defaults, _problems, exports=True)
+PROFILE = Profile(
+    "apple.models.dense.model:Dense",
+    _defaults,
+    _problems,
+    kinds=("table", "image", "text"),
+    exports=True,
+)

@@ -10,6 +10,7 @@ from apple.data.schema import Schema
 from apple.export.graph import Graph
 from apple.export.products import Bytes, Floats
 from apple.models.checkpoint import Checkpoint
+from apple.models.features import input_width
 from apple.models.scaling import FARTHEST, Scaling
 from apple.recipe import Recipe
 
@@ -25,6 +26,10 @@ class DenseGraph:
     int8: bool
 
     def inputs(self) -> FirstProduct:
+        if self.recipe.backbone:
+            width = input_width(self.recipe, self.schema)
+            rows = Floats(self.graph, self.graph.input("features", np.float32, [width]))
+            return lambda _, matrix_DH: rows.times(matrix_DH)
         return self._pixels(self.schema.image_shape) if self.schema.image_shape else self._table()
 
     def answer(self, first: FirstProduct, shard: Checkpoint) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from apple.backbones import features as backbone
 from apple.data.schema import Schema
 from apple.errors import RecipeError
 from apple.graph.plan import Shard
@@ -42,11 +43,16 @@ class Dense:
         self.optimizer = kernel.Optimizer(recipe.optimizer, recipe.batch_size, recipe.weight_decay)
 
     def encode(self, rows: pa.Table, device: Device = "cpu") -> Examples:
+        if self.recipe.backbone:
+            features_ND = backbone.of(rows, self.recipe, self.schema, device)
+            return Examples(features_ND, np.empty((len(rows), 0)))
         return features.encode(rows, self.recipe, self.schema)
 
     def backend(self, device: Device) -> Backend:
         trainer = kernel.backend(self.mlp, self.optimizer, device)
         fingerprint = f"{trainer.fingerprint}; numpy {np.__version__}; procedure {PROCEDURE}"
+        if self.recipe.backbone:
+            fingerprint += f"; on {backbone.fingerprint(self.recipe, self.schema, device)}"
         return Backend(trainer.name, fingerprint)
 
     def train(self, lessons: Sequence[Lesson[Examples]], device: Device) -> list[Learned]:
@@ -81,6 +87,8 @@ class Dense:
         return [dense.answer(first, shard) for shard in shards]
 
     def onnx_inputs(self, examples: Examples) -> dict[str, NDArray[Any]]:
+        if self.recipe.backbone:
+            return {"features": examples.inputs_ND}
         if self.schema.image_shape:
             return {"pixels": examples.inputs_ND.reshape(-1, *self.schema.image_shape)}
         buckets_NB = examples.inputs_ND[:, 2 * examples.numbers_NK.shape[1] :]

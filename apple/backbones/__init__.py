@@ -1,0 +1,1 @@
+"""Frozen pretrained networks that turn an image or a text into features."""
