@@ -27,9 +27,12 @@ Encoded = TypeVar("Encoded")
 ARCHITECTURES: dict[Arch, str] = {
     "linear": "apple.models.dense:PROFILE",
     "mlp": "apple.models.dense:PROFILE",
+    "trees": "apple.models.trees:PROFILE",
     "cnn": "apple.models.cnn:PROFILE",
     "resnet": "apple.models.resnet:PROFILE",
     "vit": "apple.models.vit:PROFILE",
+    "module": "apple.models.module:PROFILE",
+    "gated-conv": "apple.models.gated_conv:PROFILE",
 }
 
 

@@ -31,6 +31,9 @@ def train(
     rebuild: Annotated[bool, Option("--rebuild", help="Build every stage afresh.")] = False,
     recipe: Annotated[Path | None, _setting("FILE", "JSON or TOML. Options override it.")] = None,
     arch: Annotated[Arch | None, _setting(None, "The architecture.")] = None,
+    module: Annotated[
+        str | None, _setting("NAME", "Your own, from an installed package. Implies --arch module.")
+    ] = None,
     hidden: Annotated[str | None, _setting("N,N,...", "The widths of the hidden layers.")] = None,
     shards: Annotated[str | None, _setting("N|each", "Per label, or one for each source.")] = None,
     place_by: Annotated[PlaceBy | None, _setting(None, "What decides a record's shard.")] = None,
@@ -39,10 +42,14 @@ def train(
         str | None,
         _setting("COL[:UNIT]", "A slice per day, week, month (default), quarter, year or value."),
     ] = None,
+    shift: Annotated[int | None, _setting("N", "Train on images moved by up to N pixels.")] = None,
+    flip: Annotated[bool | None, _setting(None, "Train on mirrored images too.")] = None,
     optimizer: Annotated[OptimizerName | None, _setting(None, "The optimizer.")] = None,
     learning_rate: Annotated[float | None, _setting("RATE", "The learning rate.")] = None,
     batch_size: Annotated[int | None, _setting("N", "Records in a step.")] = None,
     epochs: Annotated[int | None, _setting("N", "Passes over the records.")] = None,
+    rounds: Annotated[int | None, _setting("N", "The most rounds of boosting.")] = None,
+    leaves: Annotated[int | None, _setting("N", "The most leaves of a tree.")] = None,
     seed: Annotated[int | None, _setting("N", "Decides placement and all randomness.")] = None,
     schema_version: Annotated[str | None, _setting("N|latest", "The schema to train on.")] = None,
 ) -> None:
@@ -52,7 +59,10 @@ def train(
     if slices is not None:
         settings.pop("slice_by", None)
     settings |= given(
-        arch=arch,
+        arch=arch or ("module" if module else None),
+        module=module,
+        shift=shift,
+        flip=flip,
         hidden=_widths(hidden),
         shards=_number_or("each", shards, "--shards"),
         place_by=place_by,
@@ -62,6 +72,8 @@ def train(
         learning_rate=learning_rate,
         batch_size=batch_size,
         epochs=epochs,
+        rounds=rounds,
+        leaves=leaves,
         seed=seed,
         schema_version=_number_or("latest", schema_version, "--schema-version"),
     )
