@@ -22,11 +22,13 @@ def _absent(value: object) -> bool:
 
 class Prediction(Body):
     id: str
-    """The id column's value, else the row's number from 1."""
+    """The id column's value, else a document's name, else the row's number from 1."""
     class_: str | None = Field(default=None, alias="class", exclude_if=_absent)
     probabilities: dict[str, float] | None = Field(default=None, exclude_if=_absent)
     value: float | None = Field(default=None, exclude_if=_absent)
     """In regression, in place of the class."""
+    perplexity: float | None = Field(default=None, exclude_if=_absent)
+    """Of a document, per character."""
 
 
 class Answer(Body):
@@ -44,7 +46,7 @@ class Predictions(Answer):
 
 
 class Scores(Body):
-    """Of classification or of regression. One that the rows leave undefined is absent."""
+    """Those of the model's task. One that the rows leave undefined is absent."""
 
     records: int
     accuracy: float | None = Field(default=None, exclude_if=_absent)
@@ -54,6 +56,9 @@ class Scores(Body):
     recall: dict[str, float] | None = Field(default=None, exclude_if=_absent)
     rmse: float | None = Field(default=None, exclude_if=_absent)
     r2: float | None = Field(default=None, exclude_if=_absent)
+    perplexity: float | None = Field(default=None, exclude_if=_absent)
+    """Per character, over all the documents. The end of each counts as a character."""
+    bits_per_character: float | None = Field(default=None, exclude_if=_absent)
 
 
 class Evaluation(Scores, Answer):

@@ -118,9 +118,14 @@ def as_text(cell: Cell) -> str:
 
 
 def as_prose(cell: Cell) -> str:
-    """The text of a text record, the same however its file was saved."""
-    text = as_text(cell).replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
-    return unicodedata.normalize("NFC", text).strip()
+    """The text of a text record."""
+    return in_one_form(as_text(cell)).strip()
+
+
+def in_one_form(text: str) -> str:
+    """The same however its file was saved."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "")
+    return unicodedata.normalize("NFC", text)
 
 
 def as_id(cell: Cell) -> str | None:

@@ -13,6 +13,7 @@ from apple.recipe import Arch, Recipe, RecipeChoices
 PREFERRED: dict[Kind, tuple[Arch, ...]] = {
     "table": ("mlp",),
     "image": ("mlp",),
+    "text": ("gated-conv",),
 }
 """With no architecture named, the first of these that has every setting that is named."""
 

@@ -16,6 +16,7 @@ from apple.data import rows as fields
 from apple.data.schema import Schema, column_key
 from apple.models.architecture import architecture
 from apple.models.checkpoint import Checkpoint
+from apple.models.documents import surprise
 from apple.recipe import Recipe
 from apple.value import Value
 
@@ -61,6 +62,10 @@ class Ensemble:
         return np.concatenate(answers)
 
     def predictions(self, rows: pa.Table) -> list[Prediction]:
+        if self.schema.task == "generate":
+            bits_N, characters_N = surprise(rows, self.predict(rows))
+            each = zip(rows[fields.ID].to_pylist(), 2 ** (bits_N / characters_N), strict=True)
+            return [Prediction(id=row, perplexity=perplexity) for row, perplexity in each]
         answers = zip(rows[fields.ID].to_pylist(), self.predict(rows).tolist(), strict=True)
         if self.schema.task == "regress":
             return [Prediction(id=row, value=value) for row, (value,) in answers]

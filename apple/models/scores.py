@@ -28,6 +28,11 @@ def score_values(predicted_N: NDArray[np.float64], truth_N: NDArray[np.float64])
     return Scores(records=len(truth_N), rmse=np.sqrt(error), r2=r2)
 
 
+def score_documents(bits_N: NDArray[np.float64], characters_N: NDArray[np.int64]) -> Scores:
+    bits = bits_N.sum() / characters_N.sum()
+    return Scores(records=len(bits_N), perplexity=2**bits, bits_per_character=bits)
+
+
 def _auroc(scores_N: NDArray[np.float64], positive_N: NDArray[np.bool_]) -> float:
     """The chance that a positive outscores a negative, a tie counting half."""
     positives, negatives = scores_N[positive_N], np.sort(scores_N[~positive_N])

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pydantic import ValidationError
@@ -16,17 +16,19 @@ from apple.data.options import ReadOptions
 from apple.data.reading import File, read_objects, read_records
 from apple.data.schema import Schema
 from apple.errors import DataError
+from apple.value import Value
 
 StrPath = str | os.PathLike[str]
 Row = Mapping[str, Any]
 Given = Row | StrPath | Iterable[Row] | Iterable[StrPath]
+Options = TypeVar("Options", bound=Value)
 
 log = logging.getLogger("apple")
 
 
 def read(given: Given, schema: Schema, options: Mapping[str, Any]) -> Iterator[pa.Table]:
     """Batches, none of them empty. What a reader skips or assumes is logged as a warning."""
-    reading = _checked(options)
+    reading = checked(ReadOptions, options)
     items: list[Any] = [given] if isinstance(given, Mapping | str | os.PathLike) else list(given)
     if all(isinstance(item, Mapping) for item in items):
         return filter(len, [read_objects(_as_sent(items), schema, reading)])
@@ -35,16 +37,17 @@ def read(given: Given, schema: Schema, options: Mapping[str, Any]) -> Iterator[p
         tables = read_records(files, schema, reading, purpose="predict", note=log.warning)
         return filter(len, tables)
     raise DataError(
-        'Give rows as dicts, or the paths of files. An image is {"image": an array of 0 to 255}.'
+        'Give rows as dicts, or the paths of files. An image is {"image": an array of 0 to 255}, '
+        'and a text {"text": "..."}.'
     )
 
 
-def _checked(options: Mapping[str, Any]) -> ReadOptions:
+def checked(shape: type[Options], options: Mapping[str, Any]) -> Options:
     try:
-        return ReadOptions.model_validate(options)
+        return shape.model_validate(options)
     except ValidationError as error:
         faults = " ".join(f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
-        raise DataError(f"{faults} The options: {', '.join(ReadOptions.model_fields)}.") from None
+        raise DataError(f"{faults} The options: {', '.join(shape.model_fields)}.") from None
 
 
 def _as_sent(rows: list[Row]) -> list[Row]:

@@ -6,11 +6,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from apple.api.predictions import Prediction
+from apple.api.samples import Sample, Sampling
 from apple.data.schema import Schema
 from apple.errors import DataError
 from apple.models.architecture import exportable
 from apple.models.ensemble import Ensemble
-from apple.offline.inputs import Given, read
+from apple.models.sampling import sample
+from apple.offline.inputs import Given, checked, read
 from apple.recipe import Recipe
 
 
@@ -35,3 +37,7 @@ class Predictor(Encoder):
         """Takes a row or a file, or several. `options` are the fields of `ReadOptions`."""
         tables = read(rows_or_path, self.schema, options)
         return [one for rows in tables for one in self._ensemble.predictions(rows)]
+
+    def sample(self, prompt: str = "", **options: Any) -> Sample:
+        """From a model of documents. `options` are the fields of `Sampling`."""
+        return sample(self._ensemble, checked(Sampling, {"prompt": prompt, **options}))

@@ -17,6 +17,7 @@ from apple.api.models import (
     VersionDetail,
 )
 from apple.api.predictions import Evaluation, Predictions, Rows
+from apple.api.samples import Sampled, Sampling
 from apple.data.options import ReadOptions
 from apple_clients.calls.base import Row
 from apple_clients.calls.jobs import JobCalls
@@ -115,6 +116,11 @@ class ModelCalls(JobCalls):
         if given and all(isinstance(item, str | os.PathLike) for item in given):
             return self._api.upload(path, Predictions, given, reading)
         return self._api.call("POST", path, Predictions, checked(Rows, rows=given, options=reading))
+
+    def sample(self, ref: str, prompt: str = "", **options: Any) -> Sampled:
+        """From a model of documents. `options` are the fields of `Sampling`."""
+        body = checked(Sampling, prompt=prompt, **options)
+        return self._api.call("POST", version_route(ref, "sample"), Sampled, body)
 
     def scores(self, ref: str) -> Evaluation:
         """How a version does on its dataset's evaluation set."""

@@ -49,7 +49,7 @@ def predict(
     sheet: arguments.Sheet = None,
     split: arguments.Split = None,
 ) -> None:
-    """Predict the rows or images of a file."""
+    """Predict the rows or images of a file, or give each document's perplexity."""
     if output == _STDOUT and wants_json():
         raise BadParameter("stdout takes the CSV or the JSON, not both.", param_hint="--output")
     if output and output.resolve() in (file.resolve() for file in files):
@@ -72,23 +72,28 @@ def predict(
         show(answer, _predictions_view(answer))
     elif output == _STDOUT:
         sys.stdout.write(_as_csv(answer))
-        say(_caveats(answer), stderr=True)
+        say(caveats(answer), stderr=True)
     else:
         with written_whole(output) as file:
             file.write(_as_csv(answer).encode())
         wrote = f"Wrote {count(len(answer.predictions), 'prediction')} to {output}."
-        show(answer, [wrote, *_caveats(answer)])
+        show(answer, [wrote, *caveats(answer)])
+
+
+def _figure(answer: Predictions) -> str:
+    """The field that answers in place of a class."""
+    return "perplexity" if any(row.perplexity for row in answer.predictions[:1]) else "value"
 
 
 def _as_csv(answer: Predictions) -> str:
     classes = list(answer.predictions[0].probabilities or ()) if answer.predictions else []
-    content = io.StringIO()
+    content, figure = io.StringIO(), _figure(answer)
     writer = csv.writer(content, lineterminator="\n")
-    outcome = ["class", *(f"p({name})" for name in classes)] if classes else ["value"]
+    outcome = ["class", *(f"p({name})" for name in classes)] if classes else [figure]
     writer.writerow(["id", *outcome, "version"])
     for row in answer.predictions:
         odds = row.probabilities
-        cells = [row.class_, *(odds[name] for name in classes)] if odds else [row.value]
+        cells = [row.class_, *(odds[name] for name in classes)] if odds else [getattr(row, figure)]
         writer.writerow([row.id, *cells, answer.version])
     return content.getvalue()
 
@@ -100,10 +105,11 @@ def _predictions_view(answer: Predictions) -> View:
         rows = [(row.id, row.class_, max((row.probabilities or {}).values())) for row in first]
         yield table(["id", "class", "probability"], rows)
     else:
-        yield table(["id", "value"], [(row.id, row.value) for row in first])
+        figure = _figure(answer)
+        yield table(["id", figure], [(row.id, getattr(row, figure)) for row in first])
     if total > _ROWS_SHOWN:
         yield text(f"These are the first {_ROWS_SHOWN}. -o FILE writes them all as CSV.", "dim")
-    yield from _caveats(answer)
+    yield from caveats(answer)
 
 
 def evaluate(
@@ -144,7 +150,7 @@ def evaluate(
 def _evaluation_view(scores: Evaluation) -> View:
     yield headline(f"{scores.model}:{scores.version} on {count(scores.records, 'record')}")
     yield scores_table(scores)
-    yield from _caveats(scores)
+    yield from caveats(scores)
 
 
 def scores_table(scores: Scores) -> Table:
@@ -154,11 +160,13 @@ def scores_table(scores: Scores) -> Table:
         "log loss": scores.log_loss,
         "RMSE": scores.rmse,
         "R²": scores.r2,
+        "perplexity": scores.perplexity,
+        "bits per character": scores.bits_per_character,
     } | {f"recall of {name}": recall for name, recall in (scores.recall or {}).items()}
     return table([], [(name, figure) for name, figure in figures.items() if figure is not None])
 
 
-def _caveats(answer: Answer) -> View:
+def caveats(answer: Answer) -> View:
     if answer.degraded:
         yield warning("A forget is under way: only the stages that it left clean have answered.")
     yield from notes(answer.notes)

@@ -1,4 +1,4 @@
-"""Predictions and scores for whole files, and for the evaluation set."""
+"""Predictions and scores for whole files and for the evaluation set, and samples."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,13 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from apple.api.predictions import Prediction, Scores
+from apple.api.samples import Sample, Sampling
+from apple.backbones.features import from_any_device
 from apple.data.options import ReadOptions
 from apple.data.reading import File, read_records
 from apple.data.schema import Schema
 from apple.errors import DataError
 from apple.models import features
+from apple.models.documents import surprise
 from apple.models.ensemble import Ensemble
-from apple.models.scores import score_classes, score_values
+from apple.models.sampling import sample
+from apple.models.scores import score_classes, score_documents, score_values
 from apple.recipe import Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members
@@ -38,6 +42,10 @@ def evaluate_files(
     yield scores, notes
 
 
+def write_sample(ensemble: Ensemble, asked: Sampling) -> Iterator[Sample]:
+    yield sample(ensemble, asked)
+
+
 def evaluate_stored(
     blobs: Blobs,
     recipe: Recipe,
@@ -54,6 +62,10 @@ def score_rows(ensemble: Ensemble, tables: Iterable[pa.Table]) -> Scores | None:
     """Over the rows whose class the model's schema has. None if there is no such row."""
     schema = ensemble.schema
     fitting = (conform(table.filter(known_to(schema, table)), schema) for table in tables)
+    fitting = (from_any_device(table, ensemble.recipe, schema) for table in fitting)
+    if schema.task == "generate":
+        parts = [surprise(t, ensemble.predict(t)) for t in filter(len, fitting)]
+        return score_documents(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     pairs = [(ensemble.predict(t), features.targets(t, schema)) for t in filter(len, fitting)]
     if not pairs:
         return None
