@@ -11,6 +11,7 @@ from apple.value import Value
 Arch = Literal[
     "linear",
     "mlp",
+    "lora",
     "trees",
     "cnn",
     "resnet",
@@ -38,6 +39,7 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 Shift = Annotated[int, Field(ge=0, le=1_024)]
 Revision = Annotated[str, Field(pattern=r"^\w[\w-]*([./][\w-]+)*$", max_length=200)]
 Resolution = Annotated[int, Field(ge=0, le=512)]
+Rank = Annotated[int, Field(ge=0, le=256)]
 Rounds = Annotated[int, Field(ge=1, le=10_000)]
 Leaves = Annotated[int, Field(ge=2, le=4_096)]
 LeafRecords = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -129,6 +131,8 @@ class Recipe(Value):
     backbone: Backbone | None = None
     resolution: Resolution = 0
     """The side in pixels that images are resized to for a backbone. 0 is the backbone's own."""
+    rank: Rank = 0
+    """Of the adapters that train inside a backbone."""
     rounds: Rounds = 1
     """The most trees that boosting grows for each output."""
     leaves: Leaves = 2
@@ -177,6 +181,7 @@ class RecipeChoices(Value):
     backbone: BackboneChoice | None = None
     """Also as NAME or NAME@REVISION. The name `none` takes a model's backbone away."""
     resolution: Resolution | None = None
+    rank: Rank | None = None
     rounds: Rounds | None = None
     leaves: Leaves | None = None
     leaf_records: LeafRecords | None = None

@@ -27,6 +27,7 @@ Encoded = TypeVar("Encoded")
 ARCHITECTURES: dict[Arch, str] = {
     "linear": "apple.models.dense:PROFILE",
     "mlp": "apple.models.dense:PROFILE",
+    "lora": "apple.models.lora:PROFILE",
     "trees": "apple.models.trees:PROFILE",
     "cnn": "apple.models.cnn:PROFILE",
     "resnet": "apple.models.resnet:PROFILE",

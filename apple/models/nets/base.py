@@ -17,7 +17,7 @@ from apple.graph.plan import Stage
 from apple.graph.schedule import Schedule, schedule
 from apple.models.architecture import Backend, Device, Encoded, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
-from apple.models.nets import lanes, repeatable, state
+from apple.models.nets import repeatable, state
 from apple.models.nets.descent import (
     Arrays,
     Descent,
@@ -28,6 +28,7 @@ from apple.models.nets.descent import (
     Trained,
     train_eagerly,
 )
+from apple.models.nets.lanes import Lanes
 from apple.recipe import Recipe
 from apple.streams import Stream
 
@@ -55,8 +56,7 @@ class Net(ABC, Generic[Encoded]):
     def __init__(self, recipe: Recipe, schema: Schema) -> None:
         self.recipe, self.schema = recipe, schema
         self._frozen: dict[Device, dict[int, Tensor]] = {}
-        self._lanes: list[lanes.Lane] = []
-        self._room = lanes.MOST_LANES
+        self._lanes = Lanes()
 
     @abstractmethod
     def module(self) -> nn.Module:
@@ -129,10 +129,9 @@ class Net(ABC, Generic[Encoded]):
 
     def carry_out(self, runs: Sequence[Run], device: Device) -> list[Trained]:
         if device == "cuda" and self._captures:
-            self._width(len(runs), device)
-            return lanes.train_side_by_side(self._lanes, runs)
+            return self._lanes.train(self, runs)
         return [
-            train_eagerly(self.descent(device), self.objective, run, self._at_once) for run in runs
+            train_eagerly(self.descent(device), self.objective, run, self.at_once) for run in runs
         ]
 
     def descent(self, device: Device) -> Descent:
@@ -167,28 +166,17 @@ class Net(ABC, Generic[Encoded]):
 
     @cached_property
     def _captures(self) -> bool:
-        if not (specimen := self.specimen()):
-            return False
         with repeatable.deterministic(self.poison):
-            return lanes.can_capture(self.descent("cuda"), self.objective, specimen)
+            return self._lanes.can_capture(self)
 
     @cached_property
-    def _at_once(self) -> int:
+    def at_once(self) -> int:
         size = sum(tensor.nbytes for tensor in self.specimen() or ())
         return min(max(BATCHES_BYTES // size, 1), 64) if size else 1
 
     def _width(self, wanted: int, device: Device) -> int:
-        """How many stages train at once. Lanes are added while half of the memory stays free."""
-        if device == "cpu" or not self._captures:
-            return 1
-        while len(self._lanes) < min(wanted, self._room):
-            specimen, before = self.specimen() or (), torch.cuda.mem_get_info()[0]
-            descent = self.descent(device)
-            self._lanes.append(lanes.Lane(descent, self.objective, specimen, self._at_once))
-            free, total = torch.cuda.mem_get_info()
-            if free - (before - free) < total / 2:
-                self._room = len(self._lanes)
-        return len(self._lanes)
+        """How many stages train at once."""
+        return self._lanes.widen(self, wanted) if device == "cuda" and self._captures else 1
 
     def _run(self, lesson: Lesson[Encoded], material: Material) -> Run:
         stage, steps = lesson.stage, self.schedule(lesson)

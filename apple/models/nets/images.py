@@ -57,4 +57,7 @@ class ImageNet(Supervised[Examples]):
         return pixels_7HWC[torch.arange(self.recipe.batch_size) % 7], self.made_up_targets()
 
     def forward(self, module: nn.Module, inputs: Tensors) -> Tensor:
-        return super().forward(module, ((inputs[0] / 255).permute(0, 3, 1, 2),))
+        return super().forward(module, (self.prepared(inputs[0]),))
+
+    def prepared(self, pixels_BHWC: Tensor) -> Tensor:
+        return (pixels_BHWC / 255).permute(0, 3, 1, 2)

@@ -1,101 +1,61 @@
-"""Shards side by side on a GPU: each on a stream of its own, replaying one captured step.
+"""Shards side by side on a GPU. No kernel sees two of them, so each has the same bits as alone."""
 
-No kernel sees two shards, so each has the same bits as alone. The graph reads its batches from a
-buffer that is refilled from outside, and so serves every stage of every shard.
-"""
-
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from apple.models.nets import repeatable
-from apple.models.nets.descent import Descent, Objective, Run, Tensors, Trained
-from apple.streams import Stream
+from apple.models.nets.capture import Lane, needs_no_host
+from apple.models.nets.descent import Run, Trained
 from apple_kernels.scratch import Scratch
+
+if TYPE_CHECKING:
+    from apple.models.nets.base import Net
 
 MOST_LANES = 10
 """Torch hands out 32 streams in turn, and keeps a cuBLAS workspace for each."""
 
 
-def can_capture(descent: Descent, objective: Objective, specimen: Tensors) -> bool:
-    """Not if a step waits for the GPU, or draws numbers on the CPU: a replay would do neither."""
-    batch, rate = tuple(tensor.cuda() for tensor in specimen), torch.zeros((), device="cuda")
-    with repeatable.seeded(Stream("specimen"), "cuda"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Synchronization debug mode")
-        descent.step(objective, batch, rate)
-        before, mode = torch.get_rng_state(), torch.cuda.get_sync_debug_mode()
-        torch.cuda.set_sync_debug_mode("error")
+class Lanes:
+    """It keeps no reference to its net, so that the graphs are freed the moment that the net is."""
+
+    def __init__(self) -> None:
+        self._lanes: list[Lane] = []
+        self._room = MOST_LANES
+
+    def can_capture(self, net: "Net[Any]") -> bool:
+        """The module alone decides: a lack of memory is an error, since it would change bits."""
+        specimen = net.specimen()
+        if not specimen or not needs_no_host(net.descent("cuda"), net.objective, specimen):
+            return False
+        torch.cuda.empty_cache()  # a graph cannot use what earlier work left in the cache
         try:
-            descent.step(objective, batch, rate)
+            self.widen(net, 1)
         except RuntimeError as error:
-            if "synchronizing" not in str(error):
+            if "captur" not in str(error):
                 raise
             return False
-        finally:
-            torch.cuda.set_sync_debug_mode(mode)
-        return torch.equal(before, torch.get_rng_state())
+        return True
+
+    def widen(self, net: "Net[Any]", wanted: int) -> int:
+        """Adds lanes while half of the memory stays free, and says how many there are."""
+        while len(self._lanes) < min(wanted, self._room):
+            before, specimen = torch.cuda.memory_reserved(), net.specimen() or ()
+            self._lanes.append(Lane(net.descent("cuda"), net.objective, specimen, net.at_once))
+            free, total = torch.cuda.mem_get_info()
+            if free - (torch.cuda.memory_reserved() - before) < total / 2:
+                self._room = len(self._lanes)
+        return len(self._lanes)
+
+    def train(self, net: "Net[Any]", runs: Sequence[Run]) -> list[Trained]:
+        width = self.widen(net, len(runs))
+        waves = (runs[first : first + width] for first in range(0, len(runs), width))
+        return [trained for wave in waves for trained in _side_by_side(self._lanes, wave)]
 
 
-class Lane:
-    def __init__(
-        self, descent: Descent, objective: Objective, specimen: Tensors, at_once: int
-    ) -> None:
-        self.descent, self.specimen = descent, tuple(tensor.cuda() for tensor in specimen)
-        self.batches = tuple(torch.stack([tensor] * at_once) for tensor in self.specimen)
-        self.rates_S = torch.zeros(at_once, device="cuda")
-        self.place_1 = torch.zeros(1, dtype=torch.int64, device="cuda")
-        self.generator = torch.Generator("cuda")
-        self.stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        self.graph = torch.cuda.CUDAGraph()
-
-        torch.cuda.synchronize()
-        with torch.cuda.stream(self.stream), _drawing_from(self.generator):
-            self._step(objective)  # makes this stream's workspaces, which a capture must not
-            self.place_1.zero_()
-            self.stream.synchronize()
-            self.graph.capture_begin()
-            try:
-                self._step(objective)
-            finally:
-                self.graph.capture_end()
-
-    def launch(self, run: Run, scratch: Scratch) -> Iterator[None]:
-        """Queues a step for each turn. The lane's stream must be current during each."""
-        self.descent.begin(run.start)
-        self.generator.manual_seed(int(run.noise.bits(1, 63)[0]))
-        for batches, rates_S in run.batches(scratch, len(self.rates_S)):
-            for room, batch in zip(self.batches, batches, strict=True):
-                room[: len(batch)] = batch
-                batch.zero_()
-            self.rates_S[: len(rates_S)] = rates_S
-            self.place_1.zero_()
-            for _ in range(len(rates_S)):
-                self.graph.replay()
-                yield
-
-    def wipe(self) -> None:
-        """A replay on nothing overwrites every activation that the graph keeps."""
-        with torch.cuda.stream(self.stream):
-            self.descent.wipe()
-            self.rates_S.zero_()
-            self.place_1.zero_()
-            for room, tensor in zip(self.batches, self.specimen, strict=True):
-                room[:] = tensor
-            self.graph.replay()
-        self.stream.synchronize()
-
-    def _step(self, objective: Objective) -> None:
-        rate, *batch = (
-            room.index_select(0, self.place_1)[0] for room in (self.rates_S, *self.batches)
-        )
-        self.descent.step(objective, tuple(batch), rate)
-        self.place_1 += 1
-
-
-def train_side_by_side(lanes: Sequence[Lane], runs: Sequence[Run]) -> list[Trained]:
+def _side_by_side(lanes: Sequence[Lane], runs: Sequence[Run]) -> list[Trained]:
     pairs = list(zip(lanes, runs, strict=False))
     with Scratch("cuda") as scratch, ExitStack() as undo:
         undo.callback(torch.cuda.set_stream, torch.cuda.current_stream())
@@ -112,15 +72,3 @@ def _on(stream: torch.cuda.Stream, turns: Iterator[None]) -> Iterator[None]:
     for _ in turns:
         yield
         torch.cuda.set_stream(stream)
-
-
-@contextmanager
-def _drawing_from(generator: torch.Generator) -> Iterator[None]:
-    """A graph keeps the generator that it was captured with. Lanes must not share one."""
-    default = torch.cuda.default_generators[torch.cuda.current_device()]
-    before = default.graphsafe_get_state()
-    default.graphsafe_set_state(generator)
-    try:
-        yield
-    finally:
-        default.graphsafe_set_state(before)

@@ -34,6 +34,12 @@ def train(
     module: Annotated[
         str | None, _setting("NAME", "Your own, from an installed package. Implies --arch module.")
     ] = None,
+    backbone: Annotated[
+        str | None,
+        _setting("NAME[@REV]", "A frozen network from the Hugging Face hub or a folder, or none."),
+    ] = None,
+    resolution: Annotated[int | None, _setting("N", "The side of the backbone's images.")] = None,
+    rank: Annotated[int | None, _setting("N", "Of lora's adapters.")] = None,
     hidden: Annotated[str | None, _setting("N,N,...", "The widths of the hidden layers.")] = None,
     shards: Annotated[str | None, _setting("N|each", "Per label, or one for each source.")] = None,
     place_by: Annotated[PlaceBy | None, _setting(None, "What decides a record's shard.")] = None,
@@ -63,6 +69,9 @@ def train(
         module=module,
         shift=shift,
         flip=flip,
+        backbone=_backbone(backbone),
+        resolution=resolution,
+        rank=rank,
         hidden=_widths(hidden),
         shards=_number_or("each", shards, "--shards"),
         place_by=place_by,
@@ -81,6 +90,11 @@ def train(
         job = client.start_training(model, dataset, device, rebuild, **settings)
         built = client.result(own_job(client, job), Built)
     show(built, built_view(built))
+
+
+def _backbone(typed: str | None) -> str | None:
+    """The registry does not know this shell's folder."""
+    return str(Path(typed).expanduser().resolve()) if typed and typed[0] in ".~" else typed
 
 
 def _widths(listed: str | None) -> list[int] | None:
