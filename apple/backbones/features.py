@@ -35,6 +35,11 @@ def of(
     return features_ND
 
 
+def reads_features(recipe: Recipe) -> bool:
+    """Adapters change what the backbone computes, so there is nothing to cache for them."""
+    return recipe.backbone is not None and not recipe.rank
+
+
 def width(recipe: Recipe, schema: Schema) -> int:
     return pinned(recipe).width or 0
 
@@ -62,9 +67,13 @@ def cached_columns(rows: pa.Table) -> list[str]:
     return [name for name in rows.column_names if name.startswith(PREFIX)]
 
 
+def uncached(rows: pa.Table) -> pa.Table:
+    return rows.drop_columns(cached_columns(rows))
+
+
 def from_any_device(rows: pa.Table, recipe: Recipe, schema: Schema) -> pa.Table:
     """Lets the CPU score rows on the features that a GPU has cached. Never for training."""
-    cached = cached_columns(rows) if recipe.backbone else []
+    cached = cached_columns(rows) if reads_features(recipe) else []
     alike = sorted(name for name in cached if name.startswith(_family(recipe)))
     if not alike or (own := column(recipe, schema, "cpu")) in alike:
         return rows

@@ -141,6 +141,11 @@ def _check_fit(config: Config, name: str, recipe: Recipe, schema: Schema) -> Non
             f"The backbone {name} reads the kind {config.family.kind}, and the dataset is of the "
             f"kind {schema.kind}. Choose another backbone."
         )
+    if recipe.rank and not config.family.attends:
+        raise RecipeError(
+            f"The backbone {name} has no attention layer for lora to adapt. "
+            "Choose a transformer, or put --arch mlp on this one."
+        )
     patch = config.fields.get("patch_size")
     if isinstance(patch, int) and recipe.resolution % patch:
         raise RecipeError(

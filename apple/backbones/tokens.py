@@ -26,6 +26,10 @@ class Tokens:
         if self._tokenizer.get_vocab_size() > files.config.fields["vocab_size"]:
             raise ValueError("the tokenizer has more tokens than the network")
 
+    def __deepcopy__(self, memo: object) -> "Tokens":
+        """It never changes, so the copies of a network share it."""
+        return self
+
     def of(self, rows: pa.Table) -> list[NDArray[np.int32]]:
         """The start of each text, and never no token at all."""
         texts = ((text or "")[:_MOST_CHARACTERS] for text in rows[TEXT].to_pylist())

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from safetensors import SafetensorError, safe_open
 
+from apple.backbones.files import fetch
 from apple.data.rows import arrow_schema
 from apple.errors import AppleError
 from apple.models.checkpoint import Checkpoint
@@ -39,6 +40,7 @@ def open_download(file: StrPath) -> Predictor:
         raise ModelFileError(
             f"{path} holds a version with no records, which cannot predict. Download another."
         )
+    fetch(description.recipe)
     if not _answers(ensemble):
         raise _damaged(path, "its tensors do not fit its recipe")
     return Predictor(ensemble)
@@ -57,6 +59,7 @@ def open_export(file: StrPath) -> Encoder:
         ) from None
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     description = _description(path, metadata, "export")
+    fetch(description.recipe)
     return Encoder(description.recipe, description.schema_)
 
 

@@ -11,6 +11,7 @@ from apple.graph.plan import plan
 from apple.models.architecture import Device, profile
 from apple.models.features import input_width
 from apple.recipe import Recipe
+from apple_server.graph.features import cache_features
 from apple_server.graph.layout import Layout
 from apple_server.graph.slices import provide
 from apple_server.graph.stages import Progress, match
@@ -43,6 +44,7 @@ class Build:
 
     def prepare(self) -> None:
         """Finds what is missing and stores its slices. After this it needs nothing tainted."""
+        cache_features(self.lease, self.recipe, self.schema, self.layout, self.device)
         self.find_stored()
         pieces = [s.slice for shard in self._unfinished() for s in shard.chain if s.slice]
         self._slices = provide(self.lease, self.layout, pieces)

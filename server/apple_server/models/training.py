@@ -15,6 +15,7 @@ from apple_server.datasets.scores import stored_scores
 from apple_server.datasets.service import schema_of
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build, prepare_all
+from apple_server.graph.features import with_pinned_backbone
 from apple_server.graph.layout import lay_out
 from apple_server.graph.slices import evict_unused
 from apple_server.graph.stages import stages_of
@@ -64,6 +65,7 @@ def train(lease: Lease) -> None:
         records = training_records(session, dataset.id)
         latest = aliased(session, order.model_id, api.LATEST)
 
+    recipe = with_pinned_backbone(lease, recipe, schema)
     layout = lay_out(lease, recipe, schema, records)
     device, kin = lease.crew.nearest(order.device), latest.id if latest else None
     build = Build(lease, recipe, schema, layout, device, kin, afresh=order.rebuild)

@@ -59,7 +59,11 @@ class Store:
         return self.keys.get(blob_id)
 
     def read_blobs(self, read: Callable[[Session], Result]) -> Result:
-        """Reads again if a forget comes in between, so that nothing that it took out is seen."""
+        """Reads again if a forget comes in between, so that nothing that it took out is seen.
+
+        A job may also replace a block's blob, so one counts as lost when it is missed twice.
+        """
+        missed = None
         while True:
             with self.db.read() as session:
                 before = self._erasure_progress(session)
@@ -70,9 +74,11 @@ class Store:
             with self.db.read() as session:
                 if self._erasure_progress(session) != before:
                     continue
-            if isinstance(outcome, BlobGoneError):
+            if not isinstance(outcome, BlobGoneError):
+                return outcome
+            if str(outcome) == missed:
                 raise outcome
-            return outcome
+            missed = str(outcome)
 
     def purge(self) -> None:
         """Destroys doomed blobs, and those whose transaction never committed."""

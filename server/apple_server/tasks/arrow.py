@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from apple.backbones.features import cached_columns
 from apple.data.rows import FILE, LINE, TARGET, arrow_schema
 from apple.data.schema import Schema
 from apple_server.storage.blobs import Blobs, Sealed
@@ -53,6 +54,7 @@ def conform(table: pa.Table, schema: Schema) -> pa.Table:
             for field in arrow_schema(schema)
             if field.name not in (FILE, LINE)
         }
+        | {name: table[name] for name in cached_columns(table)}
     )
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
+from apple.backbones.features import uncached
 from apple.data.schema import Schema
 from apple.graph.plan import Stage
 from apple.models.architecture import Backend, Device, architecture
@@ -44,12 +47,17 @@ def train(
     assignments: Sequence[Assignment],
     device: Device,
 ) -> Iterator[list[Trained]]:
-    """With no writer it is a replay, which keeps only the digests."""
+    """With no writer it is a replay, which trusts no cached features and keeps only the digests."""
+
+    def rows_of(blob: Sealed) -> pa.Table:
+        rows = conform(read_table(blobs, blob), schema)
+        return rows if writer else uncached(rows)
+
     work = [
         Work(
             stages=assignment.stages,
             parent=read_checkpoint(blobs, assignment.parent) if assignment.parent else None,
-            slices=[conform(read_table(blobs, blob), schema) for blob in assignment.slices],
+            slices=list(map(rows_of, assignment.slices)),
         )
         for assignment in assignments
     ]
