@@ -2,9 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
-from apple.data.schema import Column, Schema, column_key
+from apple.data.schema import Column, Schema, column_key, id_key
 from apple.errors import RecipeError
 from apple.value import Value
 
@@ -46,6 +52,7 @@ LeafRecords = Annotated[int, Field(ge=1, le=1_000_000)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Window = Annotated[int, Field(ge=1, le=65_536)]
 ModuleName = Annotated[str, Field(max_length=200)]
+Sparsity = Annotated[float, Field(ge=0, lt=1)]
 Buckets = Annotated[int, Field(ge=0, le=65_536)]
 NumberBits = Annotated[tuple[Annotated[int, Field(ge=0, le=52)], ...], Field(max_length=8)]
 
@@ -96,6 +103,26 @@ BackboneChoice = Annotated[
 ]
 
 
+class KeyedSource(Value):
+    """A source as a stored recipe names it. Only its own registry can tell which that is."""
+
+    pseudonym: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+
+SourceChoices = Annotated[
+    tuple[Annotated[str, AfterValidator(id_key)] | KeyedSource, ...], Field(max_length=10_000)
+]
+
+
+class Segment(Value):
+    """What one shard, under every label, has in place of the recipe's own settings."""
+
+    shard: int
+    hidden: Hidden = ()
+    """Empty for the recipe's."""
+    sparsity: Sparsity = 0.0
+
+
 class Recipe(Value):
     """Written out in full when a model is created, so that later defaults never reach it.
 
@@ -126,6 +153,8 @@ class Recipe(Value):
     dropout: Dropout = 0.0
     shift: Shift = 0
     """Training moves an image by up to this many pixels each way."""
+    warp: Warp = 0.0
+    """Training turns, stretches and shears half of the images, by up to this share."""
     flip: bool = False
     """Training mirrors half of the images, left to right."""
     backbone: Backbone | None = None
@@ -151,6 +180,27 @@ class Recipe(Value):
     epochs: Epochs = 1
     min_steps: Steps = 0
     """A small shard trains for more epochs, until it has taken this many steps."""
+    own_shards: tuple[KeyedSource, ...] = ()
+    """Sources with a shard to themselves: -1 for the first, -2 for the second, and so on."""
+    last_slices: tuple[KeyedSource, ...] = ()
+    """Sources whose records come in the last slice of their shards."""
+    sparsity: Sparsity = 0.0
+    """The share of the inputs that a stage leaves out."""
+    segments: tuple[Segment, ...] = ()
+    data_in_view: bool = False
+    """It was chosen with the data in view, which receipts then say."""
+
+    def of_shard(self, index: int) -> "Recipe":
+        """What that shard's stages read: nothing of any other shard."""
+        own = next((segment for segment in self.segments if segment.shard == index), None)
+        if own is None:
+            return self.model_copy(update={"segments": ()}) if self.segments else self
+        settings = {"hidden": own.hidden or self.hidden, "sparsity": own.sparsity}
+        return self.model_copy(update={**settings, "segments": ()})
+
+    def portable(self) -> "Recipe":
+        """Without its pseudonyms, which differ in the twin. No prediction reads them."""
+        return Recipe.model_validate(self.model_dump(exclude={"own_shards", "last_slices"}))
 
     # With a return type, the OpenAPI document would show that in place of the fields.
     @model_serializer(mode="wrap")
@@ -177,6 +227,7 @@ class RecipeChoices(Value):
     patch: Patch | None = None
     dropout: Dropout | None = None
     shift: Shift | None = None
+    warp: Warp | None = None
     flip: bool | None = None
     backbone: BackboneChoice | None = None
     """Also as NAME or NAME@REVISION. The name `none` takes a model's backbone away."""
@@ -194,3 +245,9 @@ class RecipeChoices(Value):
     batch_size: BatchSize | None = None
     epochs: Epochs | None = None
     min_steps: Steps | None = None
+    own_shards: SourceChoices | None = None
+    """By name. The registry stores pseudonyms, and takes those too."""
+    last_slices: SourceChoices | None = None
+    sparsity: Sparsity | None = None
+    segments: Annotated[tuple[Segment, ...], Field(max_length=10_000)] | None = None
+    data_in_view: bool | None = None
