@@ -27,7 +27,7 @@ IMAGES, EPOCHS, PEER_STEPS = 2048, 10, 40
 SCHEMA = Schema(kind="image", classes=tuple(map(str, range(CLASSES))), image_shape=SHAPE)
 SMALL = {"hidden": (384,), "depth": 12, "heads": 6, "patch": 16}
 TRAINING = {"shards": 1, "slices": 1, "epochs": EPOCHS, "batch_size": BATCH, "learning_rate": 1e-4}
-RECIPE = write_out(RecipeChoices(arch="vit", shift=0, **SMALL, **TRAINING), SCHEMA, 1)
+RECIPE = write_out(RecipeChoices(arch="vit", shift=0, warp=0, **SMALL, **TRAINING), SCHEMA, 1)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -63,7 +63,7 @@ def plain_training(pixels_NHWC: torch.Tensor, labels_N: torch.Tensor, repeatable
         return PEER_STEPS * BATCH / seconds(lambda: steps(PEER_STEPS))
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def plain_inference(module: torch.nn.Module, pixels_NHWC: torch.Tensor) -> float:
     def answer() -> None:
         with torch.autocast("cuda", torch.bfloat16):
@@ -93,7 +93,7 @@ def main() -> None:
     checkpoint = learned[0].checkpoint
     later = seconds(lambda: vit.train([Lesson(stage, checkpoint, examples, labels_N)], "cuda"))
     asked = min(seconds(lambda: vit.predict(checkpoint, examples, "cuda")) for _ in range(3))
-    module = vit.loaded(checkpoint, "cuda")
+    module = vit.loaded(checkpoint, "cuda").requires_grad_()  # so that autocast keeps its casts
 
     rows = {
         "Training: plain PyTorch, warm steps": free,

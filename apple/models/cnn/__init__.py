@@ -20,4 +20,6 @@ def _defaults(schema: Schema, named: Settings) -> Settings:
     }
 
 
-PROFILE = Profile("apple.models.cnn.model:Cnn", _defaults, pyramid_problems, kinds=("image",))
+PROFILE = Profile(
+    "apple.models.cnn.model:Cnn", _defaults, pyramid_problems, kinds=("image",), exports=True
+)

@@ -3,10 +3,10 @@
 import torch
 from torch import nn
 
-from apple.models.nets.images import ImageNet
+from apple.models.nets.images import ExportableImageNet
 
 
-class Cnn(ImageNet):
+class Cnn(ExportableImageNet):
     def module(self) -> nn.Module:
         height, width, channels = self.shape
         layers: list[nn.Module] = []

@@ -13,7 +13,7 @@ from apple.recipe import Recipe
 def _defaults(schema: Schema, named: Settings) -> Settings:
     settings = {"module": "", "learning_rate": 0.003, "batch_size": 64, "min_steps": 300}
     if schema.kind == "image":
-        return settings | {"shift": 0, "flip": False, "weight_decay": 0.05, "epochs": 20}
+        return settings | {"shift": 0, "warp": 0, "flip": False, "weight_decay": 0.05, "epochs": 20}
     buckets = min(max(16 * len(schema.columns), 128), 768)
     return settings | {"buckets": buckets, "number_bits": (0, 3), "weight_decay": 1.0, "epochs": 10}
 

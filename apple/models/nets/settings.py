@@ -12,9 +12,9 @@ def shortest_side(schema: Schema) -> int:
 
 
 def augmentation(schema: Schema) -> Settings:
-    """No flips, which spoil digits and letters. No shifts if the target may be a position."""
-    shift = shortest_side(schema) // 14 if schema.task == "classify" else 0
-    return {"shift": shift, "flip": False}
+    """No flips, which spoil digits and letters. Nothing where a target may be a size or place."""
+    side = shortest_side(schema) if schema.task == "classify" else 0
+    return {"shift": side // 16, "warp": 0.2 if side >= 16 else 0.0, "flip": False}
 
 
 def shift_problems(recipe: Recipe, schema: Schema) -> Iterator[str]:

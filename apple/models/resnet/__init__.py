@@ -28,4 +28,6 @@ def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
         yield "A resnet needs a block. Raise `depth`, or choose --arch cnn."
 
 
-PROFILE = Profile("apple.models.resnet.model:Resnet", _defaults, _problems, kinds=("image",))
+PROFILE = Profile(
+    "apple.models.resnet.model:Resnet", _defaults, _problems, kinds=("image",), exports=True
+)

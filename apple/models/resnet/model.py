@@ -1,9 +1,14 @@
 """A residual network (He et al., 2016), in the form that is usual for small images."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 
-from apple.models.nets.images import ImageNet
+from apple.models.nets.images import ExportableImageNet
+
+if TYPE_CHECKING:
+    from apple.models.nets.export import Writer
 
 _LARGE_SIDE = 64
 """From here on the first convolution already halves the image."""
@@ -25,13 +30,21 @@ class Block(nn.Module):
     def forward(self, maps_BCHW: Tensor) -> Tensor:
         return torch.relu_(self.second(self.first(maps_BCHW).relu_()) + self.shortcut(maps_BCHW))
 
+    def onnx(self, write: "Writer", maps: str) -> str:
+        op = write.graph.op
+        change = write(self.second, op("Relu", write(self.first, maps)))
+        return op("Relu", op("Add", change, write(self.shortcut, maps)))
+
 
 class Mean(nn.Module):
     def forward(self, maps_BCHW: Tensor) -> Tensor:
         return maps_BCHW.mean((2, 3))
 
+    def onnx(self, write: "Writer", maps: str) -> str:
+        return write.graph.op("ReduceMean", maps, axes=[2, 3], keepdims=0)
 
-class Resnet(ImageNet):
+
+class Resnet(ExportableImageNet):
     half = True
 
     def module(self) -> nn.Module:

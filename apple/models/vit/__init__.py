@@ -43,4 +43,6 @@ def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
         )
 
 
-PROFILE = Profile("apple.models.vit.model:Vit", _defaults, _problems, kinds=("image",))
+PROFILE = Profile(
+    "apple.models.vit.model:Vit", _defaults, _problems, kinds=("image",), exports=True
+)

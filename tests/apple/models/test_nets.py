@@ -4,6 +4,7 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from torch import nn
@@ -11,6 +12,8 @@ from torch import nn
 from apple.errors import RecipeError
 from apple.models.checkpoint import Checkpoint
 from apple.models.cnn.model import Cnn
+from apple.models.ensemble import Ensemble
+from apple.models.exporting import to_onnx
 from apple.models.nets import state
 from apple.models.nets.repeatable import seeded
 from apple.streams import Stream
@@ -27,13 +30,13 @@ def digests(checkpoints):
 @pytest.mark.parametrize("arch", TINY)
 def test_a_shard_has_the_same_bits_alone_as_among_others(arch, device):
     shards = range(12 if device == "cuda" else 3)
-    net = network(arch=arch, shift=2, flip=True)
+    net = network(arch=arch, shift=2, warp=0.2, flip=True)
     together = digests(train(net, shards, device))
     assert net.backend(device).name == {"cpu": "cpu", "cuda": "graphs"}[device]
     assert len(set(together)) == len(shards)
     for shard in (1, shards[-1]):
         torch.manual_seed(shard)
-        alone = train(network(arch=arch, shift=2, flip=True), [shard], device)
+        alone = train(network(arch=arch, shift=2, warp=0.2, flip=True), [shard], device)
         assert digests(alone) == [together[shard]]
 
 
@@ -52,7 +55,9 @@ def test_it_learns_and_answers_each_row_on_its_own(arch, task, device):
     np.testing.assert_allclose(alone, answers[7:8], rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"shift": 1}, {"flip": True}, {"dropout": 0.2}])
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"shift": 1}, {"flip": True}, {"warp": 0.1}, {"dropout": 0.2}]
+)
 def test_each_source_of_randomness_reaches_the_weights(change):
     assert digests(train(network(arch="cnn", **change))) != digests(train(network(arch="cnn")))
 
@@ -60,10 +65,37 @@ def test_each_source_of_randomness_reaches_the_weights(change):
 def test_an_image_is_moved_by_every_shift_in_reach_and_no_other():
     net, pixels = network(arch="cnn", shift=2, flip=True), torch.zeros(1, *SHAPE, dtype=torch.uint8)
     pixels[0, 4, 2] = 1
-    draws = torch.from_numpy(Stream("test").bits(3000, 62)).view(-1, 3)
+    draws = torch.from_numpy(Stream("test").bits(1000 * net.draws, 62)).view(1000, -1)
     moved, _ = net.batch((pixels, torch.zeros(1)), torch.zeros(1000, dtype=torch.int64), draws)
     places = {(y, x) for _, y, x in moved[..., 0].nonzero().tolist()}
     assert places == {(y, x) for y in range(2, 7) for x in (*range(5), *range(7, 12))}
+
+
+def test_a_warp_leaves_half_of_the_images_sharp_and_the_middle_in_place():
+    net = network(arch="cnn", shape=(21, 41, 1), shift=0, warp=0.2)
+    pixels = torch.zeros(1, 21, 41, 1, dtype=torch.uint8)
+    pixels[0, 10, 20] = pixels[0, 9:12, 34:37] = 255
+    draws = torch.from_numpy(Stream("test").bits(400 * net.draws, 62)).view(400, -1)
+    warped, _ = net.batch((pixels, torch.zeros(1)), torch.zeros(400, dtype=torch.int64), draws)
+    assert 160 < (warped == pixels).flatten(1).all(1).sum() < 240
+    assert (warped[:, 10, 20] > 250).all()
+    # 15 pixels from the middle, a fifth moves a spot up or down by 3, and a stretch adds to that.
+    heights = warped[:, :, 28:, 0].sum(2).argmax(1) - 10
+    assert 3 <= heights.abs().max() <= 6
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+@pytest.mark.parametrize("arch", TINY)
+def test_the_onnx_form_gives_the_same_answers(arch, task):
+    net = network(task, arch=arch, learning_rate=0.03)
+    shards, examples = train(net), examples_of(pictures(5)[0])
+    expected, sizes = net.predict(shards[0], examples), []
+    for int8, gap in ((False, 1e-5), (True, 0.03)):
+        exported = to_onnx(Ensemble(net.recipe, net.schema, shards), int8)
+        (answers,) = onnxruntime.InferenceSession(exported).run(None, net.onnx_inputs(examples))
+        np.testing.assert_allclose(answers, expected, atol=gap * np.abs(expected).max())
+        sizes.append(len(exported))
+    assert sizes[1] < sizes[0]
 
 
 def test_the_generator_takes_more_of_a_stream_than_a_seed():
