@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
 from apple.data.schema import Schema
@@ -14,10 +15,11 @@ from apple.recipe import Recipe
 class Shard:
     label: str
     index: int
+    """Below 0 for one of the recipe's `own_shards`."""
 
     def stream(self, recipe: Recipe) -> int:
-        """What keys its randomness. A source's own shard is numbered by arrival, so not that."""
-        return 0 if recipe.shards == "each" else self.index
+        """What keys its randomness. `each` numbers its shards by arrival, so not that."""
+        return min(self.index, 0) if recipe.shards == "each" else self.index
 
 
 @dataclass(frozen=True, order=True)
@@ -53,9 +55,10 @@ def slice_key(records: Iterable[bytes]) -> bytes:
 
 def plan(recipe: Recipe, schema: Schema, slices: Iterable[Slice]) -> list[Chain]:
     """A chain for each shard that has a record."""
-    settings = _settings(recipe, schema)
+    settings = cache(lambda own: _settings(own, schema))
+    unplaced = recipe.portable()
     return [
-        tuple(_chain(recipe, settings, shard, list(own)))
+        tuple(_chain(recipe, settings(unplaced.of_shard(shard.index)), shard, list(own)))
         for shard, own in groupby(sorted(slices), lambda piece: piece.shard)
     ]
 
@@ -80,7 +83,7 @@ def _positions(recipe: Recipe, own: Sequence[Slice]) -> Iterable[tuple[int, Slic
 
 def _settings(recipe: Recipe, schema: Schema) -> bytes:
     """What a stage reads besides its records. Placement is not: the records show its outcome."""
-    placement = {"schema_version", "shards", "place_by", "slice_by", "slices"}
+    placement = {"schema_version", "shards", "place_by", "slice_by", "slices", "data_in_view"}
     # A setting that a later release adds has a default, and leaves the stored keys as they are.
     settings = recipe.model_dump(exclude=placement, exclude_defaults=True) | {
         "slices": None if recipe.slice_by else recipe.slices,

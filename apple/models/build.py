@@ -40,9 +40,23 @@ def build(
     recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device
 ) -> Iterator[list[Output]]:
     """Yields each step's outputs as soon as they exist."""
+    alike: dict[Recipe, list[Work]] = {}
+    for chain in work:
+        alike.setdefault(recipe.of_shard(chain.stages[0].shard.index), []).append(chain)
+    for own, chains in alike.items():  # shards of different shapes cannot share a launch
+        yield from _build(own, schema, chains, device)
+
+
+def _build(
+    recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device
+) -> Iterator[list[Output]]:
     model = architecture(recipe, schema)
     backend = model.backend(device)
-    tables = [pa.concat_tables(map(in_training_order, chain.slices)) for chain in work]
+    # Slices may differ in the features that they have cached.
+    tables = [
+        pa.concat_tables(map(in_training_order, chain.slices), promote_options="default")
+        for chain in work
+    ]
     encoded = [(model.encode(rows, device), features.targets(rows, schema)) for rows in tables]
     parents = [chain.parent for chain in work]
     del tables

@@ -9,11 +9,12 @@ from apple.errors import RecipeError
 from apple.models.architecture import ARCHITECTURES, profile
 from apple.models.profile import Settings
 from apple.recipe import Arch, Recipe, RecipeChoices
+from apple.segments.settings import SHAPING, shaping, shaping_problems
 
 PREFERRED: dict[Kind, tuple[Arch, ...]] = {
     "table": ("mlp",),
     "image": ("mlp",),
-    "text": ("gated-conv",),
+    "text": ("mlp", "gated-conv"),
 }
 """With no architecture named, the first of these that has every setting that is named."""
 
@@ -44,7 +45,7 @@ def write_out(
     settings = {**_placement(schema), **profile(arch).defaults(schema, named), **named}
     if "epochs" in chosen and "min_steps" in settings.keys() - chosen.keys():
         settings["min_steps"] = 0
-    recipe = Recipe.model_validate(settings)
+    recipe = Recipe.model_validate(shaping(base, chosen, settings))
     if problems := [*_problems(recipe, schema), *profile(arch).problems(recipe, schema)]:
         raise RecipeError("\n".join(problems))
     return recipe
@@ -72,7 +73,7 @@ def _backbone_name(settings: Settings) -> str:
 
 def _preferred(schema: Schema, named: Settings) -> Arch:
     """Where none fits, the last, whose error then lists what it has."""
-    sharded = any(name in named for name in _PLACEMENT)
+    sharded = any(name in named for name in (*_PLACEMENT, "own_shards", "last_slices"))
     candidates = [
         arch
         for arch in PREFERRED[schema.kind]
@@ -86,7 +87,7 @@ def _learns(arch: Arch, schema: Schema) -> bool:
 
 
 def _foreign(arch: Arch, schema: Schema, named: Settings) -> list[str]:
-    own = {*_OF_ANY_MODEL, *profile(arch).defaults(schema, {**named, "arch": arch})}
+    own = {*_OF_ANY_MODEL, *SHAPING, *profile(arch).defaults(schema, {**named, "arch": arch})}
     return sorted(named.keys() - own)
 
 
@@ -110,6 +111,7 @@ def _placement(schema: Schema) -> Settings:
 
 
 def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
+    yield from shaping_problems(recipe)
     if recipe.place_by == "subject" and not schema.subject_column:
         yield (
             "Placement by subject needs a subject column, and the dataset has none. "

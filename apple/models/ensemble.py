@@ -92,7 +92,7 @@ class Ensemble:
         description = Description(
             format=FILE_FORMAT,
             shards=len(self.shards),
-            recipe=self.recipe,
+            recipe=self.recipe.portable(),
             schema=_plain(self.schema),
         ).model_dump(mode="json", by_alias=True)
         # One entry, since safetensors writes several in no fixed order.

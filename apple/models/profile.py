@@ -25,5 +25,7 @@ class Profile:
     """Whether a GPU speeds it up. If not, it trains on the CPU's workers."""
     exports: bool = False
     """Whether its class is `Exportable`."""
+    reshapes: bool = False
+    """Whether its shards may differ in `hidden` and `sparsity`."""
     additive: bool = False
     """Whether its class is `Additive`, so that it needs neither shards nor slices."""

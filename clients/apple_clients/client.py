@@ -12,8 +12,8 @@ from apple_clients.calls.catalog import CatalogCalls
 from apple_clients.calls.datasets import DatasetCalls
 from apple_clients.calls.events import EventCalls
 from apple_clients.calls.exports import ExportCalls
-from apple_clients.calls.models import ModelCalls
 from apple_clients.calls.receipts import ReceiptCalls
+from apple_clients.calls.segments import SegmentCalls
 from apple_clients.calls.tokens import TokenCalls
 from apple_clients.connection import Connection
 from apple_clients.files import StrPath
@@ -21,7 +21,7 @@ from apple_clients.files import StrPath
 
 class Client(
     DatasetCalls,
-    ModelCalls,
+    SegmentCalls,
     TokenCalls,
     ReceiptCalls,
     BackupCalls,

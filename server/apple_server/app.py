@@ -20,6 +20,7 @@ from apple_server.lineage.routes import router as lineage
 from apple_server.models.routes import router as models
 from apple_server.predictions.routes import router as predictions
 from apple_server.receipts.routes import router as receipts
+from apple_server.segments.routes import router as segments
 from apple_server.tokens.routes import router as tokens
 from apple_server.web import problems
 from apple_server.web.access import authenticate
@@ -33,6 +34,7 @@ FEATURES = (
     models,
     predictions,
     exports,
+    segments,
     catalog,
     erasures,
     receipts,

@@ -14,6 +14,8 @@ from apple_server.models.succession import succeed
 from apple_server.models.training import train
 from apple_server.models.verification import verify
 from apple_server.receipts.issuing import issue_receipts
+from apple_server.segments.impact import impact
+from apple_server.segments.plans import plan
 
 JOBS: dict[str, Callable[[Lease], None]] = {
     "train": train,
@@ -22,5 +24,7 @@ JOBS: dict[str, Callable[[Lease], None]] = {
     "verify": verify,
     "score": score,
     "export": export,
+    "impact": impact,
+    "plan": plan,
 }
 CHORES: list[Chore] = [expire_sources, vacuum_if_due, deliver_events, issue_receipts]

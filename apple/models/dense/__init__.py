@@ -12,7 +12,10 @@ def _defaults(schema: Schema, named: Settings) -> Settings:
     optimizer = named.get("optimizer", "adam")
     settings = {"optimizer": optimizer, "batch_size": 64, "min_steps": 300}
     if frozen := backbone_settings(schema, named):
-        rate, decay = {"adam": (0.003, 0.05), "sgd": (0.03, 0.0)}[optimizer]
+        # Features are long vectors, on which SGD's squared error diverges at any usual rate.
+        classify = (0.01 if named["arch"] == "linear" else 0.003, 0.1)
+        adam, sgd = classify if schema.task == "classify" else (0.001, 0.0005)
+        rate, decay = {"adam": (adam, 0.05), "sgd": (sgd, 0.0)}[optimizer]
         settings |= {**frozen, "epochs": 20, "hidden": (256,)}
     elif schema.kind == "image":
         rate, decay = {"adam": (0.007, 0.05), "sgd": (0.3, 0.0)}[optimizer]
@@ -46,4 +49,5 @@ PROFILE = Profile(
     _problems,
     kinds=("table", "image", "text"),
     exports=True,
+    reshapes=True,
 )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from apple.graph.schedule import schedule
 from apple.models import features
 from apple.models.architecture import Backend, Device, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
+from apple.models.dense.sparse import narrowed, train_sparse
 from apple.models.features import Examples
 from apple.models.scaling import Scaling
 from apple.recipe import Recipe
@@ -49,7 +51,7 @@ class Dense:
         return features.encode(rows, self.recipe, self.schema)
 
     def backend(self, device: Device) -> Backend:
-        trainer = kernel.backend(self.mlp, self.optimizer, device)
+        trainer = kernel.backend(narrowed(self.mlp, self.recipe.sparsity), self.optimizer, device)
         fingerprint = f"{trainer.fingerprint}; numpy {np.__version__}; procedure {PROCEDURE}"
         if self.recipe.backbone:
             fingerprint += f"; on {backbone.fingerprint(self.recipe, self.schema, device)}"
@@ -58,9 +60,8 @@ class Dense:
     def train(self, lessons: Sequence[Lesson[Examples]], device: Device) -> list[Learned]:
         runs, fitted = zip(*map(self._prepare, lessons), strict=True)
         learned = []
-        for trained, tensors in zip(
-            kernel.train(self.mlp, self.optimizer, runs, device), fitted, strict=True
-        ):
+        results = train_sparse(self.mlp, self.recipe.sparsity, self.optimizer, runs, device)
+        for trained, tensors in zip(results, fitted, strict=True):
             if not np.isfinite(trained.weights_P.numpy()).all():
                 raise RecipeError(
                     f"Training diverged at a learning rate of {self.recipe.learning_rate}. "
@@ -74,7 +75,11 @@ class Dense:
 
     def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
         inputs_ND = _scaled(examples, Scaling.stored(checkpoint, "numbers"), None)
-        outputs_NC = kernel.forward(self.mlp, self._weights(checkpoint), inputs_ND)
+        # A segment has widths of its own, and a download does not say which shard is which.
+        biases = (checkpoint.tensors[f"layers.{i}.bias"] for i in range(len(self.mlp.hidden)))
+        hidden = tuple(map(len, biases)) if self.recipe.segments else self.mlp.hidden
+        mlp = replace(self.mlp, hidden=hidden)
+        outputs_NC = kernel.forward(mlp, self._weights(checkpoint), inputs_ND)
         if self.regress:
             return Scaling.stored(checkpoint, "target").undo(outputs_NC.numpy())
         return outputs_NC.double().softmax(1).numpy()

@@ -3,7 +3,6 @@
 import math
 import platform
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from apple.graph.plan import Stage
 from apple.models.architecture import Backend, Device, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.scaling import Scaling
-from apple.models.trees.boosting import Problem, boost
+from apple.models.trees.boosting import Problem, boost, lightgbm
 from apple.models.trees.cells import categorical, cells
 from apple.models.trees.forest import Forest
 from apple.recipe import Recipe
@@ -45,7 +44,7 @@ class Trees:
     def backend(self, device: Device) -> Backend:
         # The gradients go through the C library's exp.
         machine = f"{platform.machine()}; {' '.join(platform.libc_ver()).strip() or 'libc'}"
-        libraries = f"lightgbm {version('lightgbm')}; numpy {np.__version__}"
+        libraries = f"lightgbm {lightgbm().__version__}; numpy {np.__version__}"
         return Backend("lightgbm", f"cpu; {machine}; {libraries}; procedure {PROCEDURE}")
 
     def train(self, lessons: Sequence[Lesson[Cells]], device: Device) -> list[Learned]:

@@ -21,6 +21,7 @@ from apple_clients.cli import (
     predictions,
     receipts,
     samples,
+    segments,
     service,
     sources,
     tokens,
@@ -60,6 +61,7 @@ COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "erasures": erasures.erasures,
         "successor": training.successor,
     },
+    "Segments": segments.COMMANDS,
     "Proof": {"verify": training.verify, "lineage": datasets.lineage, **receipts.COMMANDS},
     "Operation": {
         "jobs": jobs.jobs,

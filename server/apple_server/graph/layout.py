@@ -12,6 +12,7 @@ from apple.data.schema import Schema
 from apple.graph.plan import Shard, Slice, slice_key
 from apple.recipe import Recipe
 from apple_server.datasets.records import rows_holding
+from apple_server.graph.placing import Placing
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
 from apple_server.storage.database import among
@@ -46,12 +47,14 @@ def lay_out(lease: Lease, recipe: Recipe, schema: Schema, members: Members) -> L
     groups: dict[tuple[str, int, float], dict[int, bytes]] = defaultdict(dict)
     index = select(Record.number, Record.content, Source.id, Source.label).join(Source)
     with store.db.read() as session:
+        placing = Placing.of(session, store.pseudonyms, dataset_id, recipe)
         for number, content, source_id, label in session.exec(
             index.where(Record.dataset_id == dataset_id)
         ):
             if spot := places.get(number):
                 own = source_id if recipe.shards == "each" else spot[0]
-                groups[label, own, spot[1]][number] = content
+                own = placing.shards.get(source_id, own)
+                groups[label, own, placing.slices.get(source_id, spot[1])][number] = content
 
     layout: Layout = {}
     periods: dict[Shard, int] = defaultdict(int)

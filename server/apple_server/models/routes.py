@@ -5,6 +5,7 @@ from sqlmodel import col, select
 from apple.api import models as api
 from apple.api.base import Name, Page
 from apple.api.jobs import Job
+from apple_server.graph.placing import without_names
 from apple_server.jobs.service import submit
 from apple_server.models import aliases, service
 from apple_server.models.service import describe_model, find_model
@@ -26,6 +27,7 @@ STAGES_WITHOUT_A_THREAD = 100
 
 @router.post("", status_code=201)
 def create_model(body: api.NewModel, store: StoreDep, caller: Trainer) -> api.Model:
+    body = body.model_copy(update={"recipe": without_names(store.pseudonyms, body.recipe)})
     with store.db.write() as session:
         return describe_model(session, service.create_model(session, caller, body))
 
@@ -47,6 +49,7 @@ def train(
     model: Name, store: StoreDep, crew: CrewDep, caller: Trainer, body: api.Training | None = None
 ) -> Job:
     request = body or api.Training()
+    request = request.model_copy(update={"recipe": without_names(store.pseudonyms, request.recipe)})
     device = crew.device(request.device)
     with store.db.write() as session:
         return submit(session, caller, training_job(session, caller, model, request, device))

@@ -69,10 +69,19 @@ def keep(session: Session, job: Job, version: Version, measured: Measured | None
     """Drops figures from a set that has grown since: its growth has queued another scoring."""
     if not measured or measured.evaluations != session.get_one(Dataset, job.dataset_id).evaluations:
         return None
-    key, members = slice_key(measured.records.values()), members_of(measured.records)
+    piece = evaluation_slice(session, job.dataset_id, measured.records)
+    columns = {"slice_id": piece.id, "summary": measured.scores.model_dump()}
+    own_key = derived_key(KIND, measured.shards, piece.key)
+    record_derived(session, job, version, KIND, own_key, measured.shards, **columns)
+    return measured.scores
+
+
+def evaluation_slice(session: Session, dataset_id: int, records: dict[int, bytes]) -> Slice:
+    """The root from which a forget reaches all that was measured on these records."""
+    key, members = slice_key(records.values()), members_of(records)
     piece = session.exec(select(Slice).where(Slice.key == key, Slice.state == State.CLEAN)).first()
     piece = piece or Slice(
-        dataset_id=job.dataset_id,
+        dataset_id=dataset_id,
         key=key,
         records=len(members),
         members=pack(members),
@@ -80,10 +89,7 @@ def keep(session: Session, job: Job, version: Version, measured: Measured | None
     )
     session.add(piece)
     session.flush()
-    columns = {"slice_id": piece.id, "summary": measured.scores.model_dump()}
-    own_key = derived_key(KIND, measured.shards, key)
-    record_derived(session, job, version, KIND, own_key, measured.shards, **columns)
-    return measured.scores
+    return piece
 
 
 def unscored(session: Session, dataset_id: int) -> list[Version]:

@@ -112,11 +112,12 @@ def _faults(
 def _fingerprints(
     lease: Lease, recipe: Recipe, schema: Schema, devices: set[str]
 ) -> dict[str, Device]:
+    shapes = {recipe, *(recipe.of_shard(segment.shard) for segment in recipe.segments)}
     return {
         backend.fingerprint: device
         for device in set(map(lease.crew.nearest, devices))
         for backend in lease.run(
-            lease.crew.trainers[device], [partial(find_backend, recipe, schema, device)]
+            lease.crew.trainers[device], [partial(find_backend, s, schema, device) for s in shapes]
         )
     }
 

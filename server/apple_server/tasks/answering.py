@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from apple.api.predictions import Prediction, Scores
 from apple.api.samples import Sample, Sampling
@@ -60,13 +61,22 @@ def evaluate_stored(
 
 def score_rows(ensemble: Ensemble, tables: Iterable[pa.Table]) -> Scores | None:
     """Over the rows whose class the model's schema has. None if there is no such row."""
-    schema = ensemble.schema
+    fitting = scorable(tables, ensemble.recipe, ensemble.schema)
+    return score_answers(((rows, ensemble.predict(rows)) for rows in fitting), ensemble.schema)
+
+
+def scorable(tables: Iterable[pa.Table], recipe: Recipe, schema: Schema) -> Iterator[pa.Table]:
     fitting = (conform(table.filter(known_to(schema, table)), schema) for table in tables)
-    fitting = (from_any_device(table, ensemble.recipe, schema) for table in fitting)
+    return (from_any_device(table, recipe, schema) for table in filter(len, fitting))
+
+
+def score_answers(
+    answered: Iterable[tuple[pa.Table, NDArray[np.float64]]], schema: Schema
+) -> Scores | None:
     if schema.task == "generate":
-        parts = [surprise(t, ensemble.predict(t)) for t in filter(len, fitting)]
+        parts = [surprise(rows, answers) for rows, answers in answered]
         return score_documents(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
-    pairs = [(ensemble.predict(t), features.targets(t, schema)) for t in filter(len, fitting)]
+    pairs = [(answers, features.targets(rows, schema)) for rows, answers in answered]
     if not pairs:
         return None
     answers_NC, truth_N = (np.concatenate(parts) for parts in zip(*pairs, strict=True))

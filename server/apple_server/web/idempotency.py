@@ -25,7 +25,7 @@ from apple_server.web.uploads import boundary_of
 
 KEPT = timedelta(days=1)
 ABANDONED = timedelta(minutes=10)
-READS = ("/predict", "/evaluate", "/search", "/trace", "/backups")
+READS = ("/predict", "/evaluate", "/search", "/trace", "/reshape", "/backups")
 """Posts whose answers come from data, and so must not be stored."""
 
 
