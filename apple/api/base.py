@@ -26,8 +26,6 @@ Name = Annotated[str, AfterValidator(_name)]
 def _id(text: str) -> str:
     if not id_key(text):
         raise ValueError("an id cannot be empty")
-    if any("\ud800" <= character <= "\udfff" for character in text):
-        raise ValueError("an id must be valid Unicode")
     return id_key(text)
 
 

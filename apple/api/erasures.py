@@ -1,6 +1,9 @@
 """Requests to take data out."""
 
-from datetime import datetime
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import combinations
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,6 +13,9 @@ from apple.value import Value
 
 SelectorKind = Literal["source", "subject", "record"]
 Reason = Literal["forget", "retire", "replace", "expire", "relabel"]
+
+CLOCK_SKEW = timedelta(minutes=5)
+"""How far ahead of the registry's clock a caller's "now" may be."""
 
 
 class Scope(Value):
@@ -51,9 +57,46 @@ class Terms(Value):
 class Request(Ids, Terms):
     @model_validator(mode="after")
     def _keeps_no_id(self) -> Self:
-        if self.reference in (*self.sources, *self.subjects, *self.records):
-            raise ValueError("the reference is kept for good, so it cannot be the forgotten id")
+        _require_nameless([self])
         return self
+
+    @model_validator(mode="after")
+    def _has_its_times_in_order(self) -> Self:
+        now = datetime.now(UTC)
+        received = self.received_at or now
+        if received > now + CLOCK_SKEW:
+            raise ValueError(
+                f"it cannot have been received in the future, at {received:%F %R} UTC. "
+                "Correct the time, or leave it out to mean now"
+            )
+        if self.deadline and self.deadline < received:
+            raise ValueError(
+                f"its deadline, {self.deadline:%F %R} UTC, is before it was received, at "
+                f"{received:%F %R} UTC. Correct the deadline, or say when it was received"
+            )
+        return self
+
+
+def _require_nameless(requests: Sequence[Request]) -> None:
+    ids = {text.casefold() for request in requests for text in _texts(request)}
+    for reference in filter(None, (request.reference for request in requests)):
+        if held := ids.intersection(_parts(reference.casefold())):
+            raise ValueError(
+                f'a reference is kept for good, so "{reference}" cannot hold the forgotten id '
+                f'"{min(held)}". Give another reference'
+            )
+
+
+def _texts(ids: Ids) -> Iterable[str]:
+    """With the bare id of each `SOURCE/ID`."""
+    bare = (key[slash.end() :] for key in ids.records for slash in re.finditer("/", key))
+    return (*ids.sources, *ids.subjects, *ids.records, *bare)
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Each stretch that splits no run of letters and digits. An id may hold delimiters itself."""
+    cuts = [at.start() for at in re.finditer(r"(?<![^\W_])|(?![^\W_])", text)]
+    return (text[start:end] for start, end in combinations(cuts, 2))
 
 
 class Selection(Scope, Request):
@@ -62,6 +105,11 @@ class Selection(Scope, Request):
 
 class RequestList(Scope):
     requests: Annotated[tuple[Request, ...], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _keeps_no_id(self) -> Self:
+        _require_nameless(self.requests)
+        return self
 
 
 class Lift(Scope, Ids):
@@ -110,6 +158,8 @@ class Erasure(Body):
     """Those in which something matched."""
     records: int
     unmatched: list[Unmatched]
+    unsearched: list[str] = Field(default_factory=list)
+    """Datasets with no subject column. They may hold its subjects, and nothing can tell."""
     stages_destroyed: int
     stages_trained: int
     """So far; in a dry run, how many would be."""
@@ -120,7 +170,9 @@ class Erasure(Body):
     jobs: list[int]
     error: str | None = None
     alerts: list[str] = Field(default_factory=list)
-    """Successors that score worse than their model's margin allows."""
+    """Successors that score worse than their model's margin allows, or could not be compared."""
+    restored: bool = False
+    """It was made after a backup that has since been restored, or its receipt was."""
     requested_by: str | None = None
     reference: str | None = None
     received_at: datetime | None = None

@@ -35,8 +35,11 @@ class VersionCopy(Body):
     version: int
     outcome: Outcome
     revoked_at: datetime | None
+    """When the first erasure reached it."""
     revoked_earlier: bool
-    """It held the data, and another erasure or `apple gc` had withdrawn it already."""
+    """It held the data, and another erasure had revoked it already."""
+    collected_at: datetime | None = None
+    """When `apple gc` took its weights, if that came first."""
     successor: int | None
     """The first of its line that is without the data."""
     aliases_moved: list[str]
@@ -44,7 +47,9 @@ class VersionCopy(Body):
 
 class DownloadCopy(TracedDownload):
     certain: bool = True
-    """False for a version that a restore lost, and whose records are therefore unknown."""
+    """False where it may hold the data: by an earlier erasure, or as a restore lost its version."""
+    by_earlier_erasure: bool = False
+    """It holds records of one of the `earlier_erasures`, and none of this one's."""
     outcome: Outcome = "out_of_reach"
 
 
@@ -64,6 +69,8 @@ class Copies(Body):
     versions: list[VersionCopy]
     downloads: list[DownloadCopy]
     backups: list[BackupCopy]
+    earlier_erasures: list[int] = Field(default_factory=list)
+    """Those whose records may have been among a forget's. Their downloads and backups count."""
 
 
 class Selected(Body):
@@ -97,7 +104,9 @@ class Receipt(Body):
     deadline: datetime
     overdue: bool
     dataset: str | None
-    """The one that was searched, or null for all."""
+    """The one that was searched, or null for all but the `unsearched`."""
+    unsearched: list[str] = Field(default_factory=list)
+    """Datasets with no subject column, in which its subjects could not be looked for."""
     selected: list[Selected]
     records: int
     stages_destroyed: int
@@ -107,6 +116,8 @@ class Receipt(Body):
     alerts: list[str]
     out_of_reach: list[str]
     issued_at: datetime
+    reissued: bool = False
+    """After a restore. `copies` and the counts of stages are then the restored registry's."""
     log: Anchor
 
 

@@ -35,6 +35,14 @@ def pinned(recipe: Recipe) -> Backbone:
     return recipe.backbone
 
 
+def out_of_scope(backbone: Backbone) -> str:
+    """What receipts and model cards say of it."""
+    return (
+        f"The backbone {backbone} (digest {str(backbone.digest)[:16]}) was trained elsewhere. Its "
+        "own training data is out of scope: if that held the same data, no erasure reaches it there."
+    )
+
+
 def folder_of(name: str) -> Path | None:
     """Where a folder of this name would lie. None on a machine that allows no folders."""
     root = _root()

@@ -8,7 +8,7 @@ a date is little-endian int64 microseconds since 1970, and an image is its pixel
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,7 +29,7 @@ class RecordMaker:
         self._arrow_schema = rows.arrow_schema(schema)
         self._purpose = purpose
         self._count = 0
-        self._occurrences: dict[str, Counter[bytes]] = defaultdict(Counter)
+        self._content_id = ContentIds()
 
     def records(self, columns: Mapping[str, pa.Array]) -> pa.Table:
         """The batch with these Arrow columns. Those that are left out are null."""
@@ -49,10 +49,23 @@ class RecordMaker:
         ]
         return pa.Table.from_arrays(arrays, schema=self._arrow_schema)
 
-    def _content_id(self, source: str, digest: bytes) -> str:
+
+class ContentIds:
+    """Gives the rows of one file their ids, in order."""
+
+    def __init__(self) -> None:
+        self._occurrences: dict[str, Counter[bytes]] = defaultdict(Counter)
+
+    def __call__(self, source: str, digest: bytes) -> str:
         seen, stem = self._occurrences[source], digest[:10]
         seen[stem] += 1
         return stem.hex() if seen[stem] == 1 else f"{stem.hex()}-{seen[stem]}"
+
+
+def digests_without(records: pa.Table, lacking: Collection[str]) -> list[bytes]:
+    """Those that they had before their schema gained these Arrow columns."""
+    kept = (name for name in records.column_names if name not in lacking)
+    return _digests({name: records[name].combine_chunks() for name in kept}, len(records))
 
 
 def _digests(columns: Mapping[str, pa.Array], size: int) -> list[bytes]:

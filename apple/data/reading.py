@@ -19,7 +19,8 @@ from apple.data.tables.json_lines import objects_table
 from apple.data.tables.proposal import propose_for_tables
 from apple.data.tables.records import TableReader
 from apple.data.tables.table import Request
-from apple.data.text import documents
+from apple.data.text import formats as text_formats
+from apple.data.text.documents import document_records
 from apple.data.text.proposal import are_documents, propose_for_text
 from apple.data.wording import listed
 from apple.errors import DataError, SchemaError
@@ -45,9 +46,9 @@ def propose_schema(
         if kind == "image":
             return propose_for_images(image_formats.open_sets(bundles, _unheard), hints, options)
         usual = (USUAL_TEXT_COLUMN,) if kind == "text" and not hints.text_column else ()
-        request = Request(options, (*hints.names, *usual), _unheard)
+        request = Request(options, (*hints.names, *usual), _unheard, holds_prose=kind == "text")
         if kind == "text" and are_documents(hints):
-            members = [file for file in members if documents.is_table(file, request)]
+            members = [file for file in members if text_formats.is_table(file, options)]
         tables = [table_formats.open_table(file, request) for file in members]
         propose = propose_for_text if kind == "text" else propose_for_tables
         return propose(tables, hints, options, note)
@@ -77,12 +78,12 @@ def read_records(
             for images in image_formats.open_sets(bundles, note):
                 yield from image_records(images, schema, options, purpose, source)
             return
-        request = Request(options, schema.used, note)
+        request = Request(options, schema.used, note, holds_prose=schema.kind == "text")
         for bundle in bundles:
             tables = bundle.files
             if schema.task == "generate" or options.split:
-                tables, plain = documents.sorted_out(bundle, request)
-                yield from documents.document_records(plain, schema, request, purpose, source)
+                tables, plain = text_formats.sorted_out(bundle, options)
+                yield from document_records(plain, schema, request, purpose, source)
             for file in tables:
                 if image_formats.recognise(file):
                     held = "a table" if schema.kind == "table" else "text"
@@ -119,7 +120,7 @@ def _likely_kind(files: Sequence[File], hints: SchemaHints, options: ReadOptions
         return "text"
     if any(map(image_formats.recognise, files)):
         return "image"
-    if not hints.target and all(documents.suffix_of(file) in (".txt", ".md") for file in files):
+    if not hints.target and all(text_formats.suffix_of(file) in (".txt", ".md") for file in files):
         raise SchemaError(
             f"{files[0].name}: for documents, pass --kind text. "
             "For a table, name the column to predict with --target."
@@ -143,5 +144,5 @@ def _check_names_as_sources(bundles: Sequence[Bundle]) -> None:
 
 def _is_archive(file: File) -> bool:
     """Workbooks, Word files and .npz files are zips too, but each is one file."""
-    is_zip = bool(zip_members(file)) and not documents.is_word_file(file)
+    is_zip = bool(zip_members(file)) and not text_formats.is_word_file(file)
     return is_zip and not (table_formats.recognise(file) or image_formats.recognise(file))

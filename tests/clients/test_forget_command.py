@@ -97,3 +97,13 @@ def test_a_list_and_options_are_erased_together(apple, client, trained):
 def test_retired_data_may_come_back(apple, added, visits):
     assert apple("retire", "visits", "--record", "v0", "--yes", "--json").json["reason"] == "retire"
     assert "Added 1 record " in apple("add", "visits", visits).out
+
+
+def test_datasets_that_cannot_be_searched_are_named_in_the_plan_and_the_answer(apple, added):
+    Path("plain.csv").write_text("a,kind\n1,x\n2,y\n")
+    apple("add", "plain", "plain.csv", "--target", "kind")
+    Path("list.csv").write_text("subject,reference\n7,T-1\n")
+    for named in (["--from-file", "list.csv"], ["--subject", "nobody"]):
+        outcome = apple("forget", "--all-datasets", *named, stdin="y\n")
+        for shown in (outcome.err, outcome.out):
+            assert "Not searched, for lack of a subject column: plain." in shown

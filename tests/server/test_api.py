@@ -6,6 +6,8 @@ from apple_clients import ApiError
 from tests.support import patients
 from tests.support.registry import ROW
 
+BROKEN = {"name": "new", "type": "number", "missing": ["\udfff"]}
+
 
 @pytest.mark.parametrize(
     ("method", "path", "body", "status", "cause"),
@@ -25,6 +27,11 @@ from tests.support.registry import ROW
         ("POST", "/forget", {"dataset": "visits", "subject": ["a"]}, 422, "subject"),
         ("POST", "/forget", {"dataset": "visits", "subjects": [7]}, 422, "string"),
         ("POST", "/forget", {"dataset": "visits", "subjects": ["\ud800"]}, 422, "subjects"),
+        ("PATCH", "/datasets/visits/schema", {"add_classes": ["\ud800"]}, 422, "add_classes"),
+        ("PATCH", "/datasets/visits/schema", {"add_columns": [BROKEN]}, 422, "add_columns.0.miss"),
+        ("POST", "/datasets", {"name": "new", "schema": {"target": "\ud800"}}, 422, "target"),
+        ("POST", "/forget", {"dataset": "\ud800", "subjects": ["a"]}, 422, "dataset: "),
+        ("PATCH", "/models/risk", {"tags": {"a": "\ud800"}}, 422, "tags"),
         ("POST", "/models/risk/train", {"recipe": {"shards": 0}}, 422, "shards"),
         ("POST", "/models/risk/train", {"dataset": "other"}, 409, "stays with it"),
         ("POST", "/models/risk/versions/1/predict", {"rows": []}, 422, "rows"),

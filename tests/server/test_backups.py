@@ -17,6 +17,7 @@ from apple_server.settings import load_settings
 from apple_server.storage.tables import Dataset, Model, Source
 from tests.support import patients
 from tests.support.backups import PASSPHRASE, quick_backups
+from tests.support.registry import eventually
 from tests.support.residue import places_of
 
 ROWS = patients.visits(12)
@@ -152,3 +153,17 @@ def test_a_backup_that_could_not_be_restored_is_not_made(registry, tmp_path):
         registry.backup(tmp_path / "backup", PASSPHRASE)
     assert not (tmp_path / "backup").exists()
     assert not list(registry.backups())
+
+
+@pytest.mark.parametrize("how", ["expiry", "sources", "records", "subjects"])
+def test_a_backup_is_named_for_a_person_whose_records_went_earlier(registry, tmp_path, how):
+    registry.add_visits([PERSON])
+    registry.backup(tmp_path / "monday", PASSPHRASE)
+    if how == "expiry":
+        registry.change_source("visits", PERSON.source, expires_at="2020-01-01")
+        eventually(lambda: list(registry.erasures()))
+    else:
+        ids = {"sources": PERSON.source, "records": PERSON.visit, "subjects": PERSON.patient}
+        registry.forget("visits", **{how: ids[how]})
+    copies = registry.copies(registry.forget("visits", subjects=PERSON.patient).id)
+    assert ([one.name for one in copies.backups], copies.earlier_erasures) == (["monday"], [1])

@@ -10,6 +10,8 @@ from tests.support import patients, residue
 from tests.support.patients import without
 from tests.support.registry import ROW, SMALL, eventually
 
+MARK = "leaving-Zq7"
+
 
 def watch_training(monkeypatch):
     """For the digest of each checkpoint, the people in the very rows that its worker was given."""
@@ -39,10 +41,14 @@ def watch_training(monkeypatch):
 def test_fifty_forgets_and_adds_at_once_with_predictions_running(registry, twin, monkeypatch):
     rows, late = patients.visits(400), patients.visits(100, seed=1, first=400)
     late = [row.but(patient=f"late-{row.patient}") for row in late]
-    leaving = sorted({row.patient for row in rows})[:25]
+    # Their ids share a mark that nobody else's has, so one search finds any of them.
+    marked = {one: f"{MARK}-{one}" for one in sorted({row.patient for row in rows})[:25]}
+    rows = [row.but(patient=marked.get(row.patient, row.patient)) for row in rows]
+    leaving = list(marked.values())
     recipe = {"shards": 8, "slices": 3}
     seen_by = watch_training(monkeypatch)
     registry.fit(rows, **recipe)
+    assert residue.places_of(MARK, registry.home)
 
     # For each answer, the checkpoints that really went into it.
     sources_of, predict = {}, Ensemble.predict
@@ -94,7 +100,7 @@ def test_fifty_forgets_and_adds_at_once_with_predictions_running(registry, twin,
     assert registry.weights("risk") == twin(without(rows, *leaving) + late, **recipe)
     numbers = [version.version for version in registry.versions("risk")]
     assert numbers == list(range(len(numbers), 0, -1))
-    assert not residue.places_of(f"'{leaving[0]}'", registry.home)
+    assert not residue.places_of(MARK, registry.home)
 
     assert any(degraded for _, degraded, _ in answers)
     for asked, _, chance in answers:

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from apple_server.serving import embedded
 from apple_server.workers.pool import Worker
 from tests.support import residue
 from tests.support.crashing import MARKED, OPERATIONS, PLANTED, RECIPE, ROWS, fault_at
+from tests.support.disks import fillable
 from tests.support.registry import Registry, eventually, twin_weights
 
 each_operation = pytest.mark.parametrize("operation", OPERATIONS)
@@ -128,46 +128,38 @@ def test_the_worker_of_each_task_is_killed(before, recovers, crew, tmp_path, ope
 
 
 @pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+def disk(tmp_path, crew):
+    with fillable(tmp_path / "disk", crew) as made:
+        yield made
 
 
 @each_operation
 def test_the_disk_fills_up_at_each_step(
-    before, recovers, crew, small_disk, tmp_path, monkeypatch, operation
+    before, recovers, crew, disk, tmp_path, monkeypatch, operation
 ):
     monkeypatch.setenv("APPLE_LEASE_SECONDS", "0.5")
-    ballast, home, failures = small_disk / "ballast", small_disk / "home", 0
-
-    def fill(_):
-        with suppress(OSError), ballast.open("wb", buffering=0) as file:
-            while file.write(bytes(1 << 20)):
-                pass
-
+    home, failures = disk.folder / "home", 0
     for step in count():
         shutil.copytree(before / operation, home)
         acknowledged = False
         with (
             embedded(home, crew) as server,
             Registry(server, tmp_path) as registry,
-            fault_at(step, fill) as fault,
+            fault_at(step, lambda _: disk.fill()) as fault,
         ):
             try:
                 OPERATIONS[operation](registry)
                 acknowledged = True
-                eventually(lambda: ballast.exists() or all(j.finished for j in registry.jobs()))
+                eventually(lambda: disk.is_full or all(j.finished for j in registry.jobs()))
                 # A job that cannot even record its failure stays as it is, so this cannot wait.
                 failures += any(registry.job(j.id, 0.3).status != "done" for j in registry.jobs())
             except AppleError as error:
                 assert "storage failed" in str(error)  # noqa: PT017
                 failures += 1
-            ballast.unlink(missing_ok=True)
+            finally:
+                disk.free()
         recovers(home, operation, acknowledged)
-        for made in small_disk.iterdir():
+        for made in disk.folder.iterdir():
             shutil.rmtree(made) if made.is_dir() else made.unlink()
         if not fault.reached:
             break

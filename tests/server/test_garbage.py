@@ -9,7 +9,7 @@ from apple_server.settings import load_settings
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
 from tests.support import patients
-from tests.support.registry import ROW, SMALL, eventually
+from tests.support.registry import ROW, SMALL, eventually, receipt_of
 from tests.support.residue import checkpoint_digests, open_blobs
 
 
@@ -98,3 +98,26 @@ def test_a_dataset_with_a_job_is_left_alone_until_that_is_cancelled(registry, ro
     assert registry.weights("risk") == weights
     registry.train("other", seed=1)
     assert registry.verify("other").verified
+
+
+def test_the_first_forget_to_reach_a_collected_version_calls_back_its_copies(registry, rows):
+    registry.fit(rows[:20], shards=1, slices=1)
+    registry.fit(rows[20:22])
+    assert registry.gc(keep_last=1).versions == ["risk:1"]
+    collected_at = registry.version("risk:1").collected_at
+
+    def forget(row):
+        plan = registry.forget("visits", records=row.visit, dry_run=True)
+        erasure = registry.forget("visits", records=row.visit)
+        assert [one.version for one in plan.revoked] == [one.version for one in erasure.revoked]
+        return erasure
+
+    erasures = [forget(row) for row in (rows[20], rows[0], rows[1])]
+    assert [[one.version for one in e.revoked] for e in erasures] == [[2], [1, 3], [4]]
+    events = [entry for entry in registry.log() if entry.action == "version.revoked"]
+    assert [event.details["version"] for event in events] == [2, 1, 3, 4]
+    for erasure, earlier in zip(erasures[1:], (False, True), strict=True):
+        first, second, *_ = receipt_of(registry, erasure.id).copies.versions
+        assert (first.collected_at, second.collected_at) == (collected_at, None)
+        assert (first.revoked_at, first.revoked_earlier) == (erasures[1].accepted_at, earlier)
+    assert b"its weights were collected" in registry.receipt(erasures[1].id, html=True)

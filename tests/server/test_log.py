@@ -16,6 +16,8 @@ ONLY_READ = {
     "POST /trace",
     f"POST {VERSION}/predict",
     f"POST {VERSION}/evaluate",
+    f"POST {VERSION}/reshape",
+    f"POST {VERSION}/sample",
 }
 
 
@@ -126,6 +128,9 @@ def test_every_write_and_download_leaves_an_entry(registry, rows, tmp_path, no_t
     send("PUT /models/{model}/aliases/{alias}", "alias.moved", {"version": 1})
     send("DELETE /models/{model}/aliases/{alias}", "alias.removed")
     send(f"POST {VERSION}/verify", "job.submitted")
+    registry.add_visits(patients.visits(9, first=900), source="held-out", evaluation=True)
+    send(f"POST {VERSION}/impact", "job.submitted", {"most_sources": 0})
+    send(f"POST {VERSION}/plan", "job.submitted", {"shards": [1], "slices": [1]})
     send(f"POST {VERSION}/exports/{{form}}", "job.submitted")
     settle()
     send(f"GET {VERSION}/weights", "version.downloaded")

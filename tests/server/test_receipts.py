@@ -13,7 +13,7 @@ from apple.api.lineage import Trace
 from apple.proof.envelopes import ProofError, SigningKey, verify_receipt
 from apple_clients import ApiError, Client
 from tests.support import patients
-from tests.support.registry import SMALL, Registry, eventually, fresh_registry
+from tests.support.registry import SMALL, Registry, eventually, fresh_registry, receipt_of
 
 OPEN, CLOSED, GONE = "clinic-Vq3", "clinic-Zx8", "clinic-Wk5"
 ANN, BEN, SPY, KIM, NOBODY = (f"person-{tag}" for tag in ("a1x", "b2y", "s3z", "k4w", "n5v"))
@@ -29,11 +29,7 @@ class History:
     erasures: dict[str, Erasure]
 
     def receipt(self, name):
-        return read(self.registry, self.erasures[name].id)
-
-
-def read(registry, erasure):
-    return verify_receipt(registry.receipt(erasure), registry.receipt_key().public_key).receipt
+        return receipt_of(self.registry, self.erasures[name].id)
 
 
 def cohort(source, first, *people):
@@ -118,7 +114,21 @@ def test_a_request_that_matched_nothing_has_a_receipt_that_says_so(history):
     assert (receipt.status, receipt.records, receipt.overdue) == ("no_match", 0, False)
     assert "Nothing matched" in receipt.summary
     assert "A tombstone stands" in receipt.summary
-    assert not any(dict(receipt.copies).values())
+    assert not any(receipt.copies.model_dump(include={"rows", "stages", "versions"}).values())
+
+
+def test_a_receipt_counts_the_copies_of_what_earlier_erasures_may_have_taken(history):
+    """NOBODY may have been in GONE, and was neither ANN nor SPY."""
+    copies = history.receipt(NOBODY).copies
+    assert copies.earlier_erasures == [history.erasures[GONE].id]
+    assert [backup.name for backup in copies.backups] == ["friday"]
+    assert [(one.version, one.certain, one.by_earlier_erasure) for one in copies.downloads] == [
+        (version, False, True) for version in (1, 1, 2)
+    ]
+    page = history.registry.receipt(history.erasures[NOBODY].id, html=True)
+    assert b"Earlier erasures" in page
+    assert b"may hold it: by an earlier erasure" in page
+    assert [one.certain for one in history.receipt(GONE).copies.downloads] == [True] * 3
 
 
 def test_a_receipt_is_a_standard_envelope_that_needs_no_code_of_ours(history):
@@ -261,7 +271,7 @@ def test_a_list_yields_a_receipt_for_each_person_once_it_has_ended(registry, row
         registry.remove_alias("risk", "withdrawn")
 
     eventually(lambda: len(list(registry.receipts())) == len(people))  # with nobody asking
-    receipts = [read(registry, erasure.id) for erasure in erasures]
+    receipts = [receipt_of(registry, erasure.id) for erasure in erasures]
     assert [one.reference for one in receipts] == [request["reference"] for request in requests]
     assert [{stage.id for stage in one.copies.stages} for one in receipts] == own
     assert [one.records for one in receipts] == [
@@ -277,14 +287,14 @@ def test_a_receipt_stays_as_it_was_issued(open_server, registry, rows, tmp_path)
     registry.lift("visits", subjects=rows[0].patient)
     with Registry(open_server(registry.home), tmp_path) as later:
         assert later.receipt(erasure.id) == issued
-        assert read(later, erasure.id).selected[0].tombstone
+        assert receipt_of(later, erasure.id).selected[0].tombstone
     assert [entry.action for entry in registry.log()].count("receipt.issued") == 1
 
 
 def test_a_relabelling_keeps_its_rows_and_owns_nothing_that_is_trained_later(registry, rows):
     registry.fit(rows, shards=1, slices=1)
     erasure = registry.change_source("visits", "north", label="secret").erasure
-    receipt = read(registry, registry.wait_for_erasure(erasure).id)
+    receipt = receipt_of(registry, registry.wait_for_erasure(erasure).id)
     assert [one.outcome for one in receipt.copies.rows] == ["kept"]
     assert "No tombstone" in receipt.summary
     registry.train("risk")
@@ -295,7 +305,7 @@ def test_a_receipt_carries_the_alert_of_a_successor_that_got_worse(registry, row
     registry.add_visits(cohort("held-out", 300), evaluation=True)
     registry.fit(rows, shards=1, slices=1, epochs=40)
     erasure = registry.forget("visits", records=[r.visit for r in rows if r.outcome == "stay"])
-    assert read(registry, erasure.id).alerts == erasure.alerts != []
+    assert receipt_of(registry, erasure.id).alerts == erasure.alerts != []
 
 
 def test_a_download_of_a_version_that_a_restore_lost_is_named_as_uncertain(registry):
@@ -305,6 +315,6 @@ def test_a_download_of_a_version_that_a_restore_lost_is_named_as_uncertain(regis
         "VALUES (1, 'risk', 7, 0, 'partner', '[]', 'onnx', '2026-01-01 00:00:00')"
     )
     erasure = registry.forget("visits", subjects=NOBODY)
-    (download,) = read(registry, erasure.id).copies.downloads
+    (download,) = receipt_of(registry, erasure.id).copies.downloads
     assert (download.version, download.by, download.certain) == (7, "partner", False)
     assert b"lost in a restore" in registry.receipt(erasure.id, html=True)

@@ -4,11 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from apple_clients import ApiError
+from apple.api.erasures import Request
+from apple_clients import ApiError, Client
 from apple_server.serving import embedded
 from tests.support import patients, residue
 from tests.support.patients import without
-from tests.support.registry import SMALL, Registry, eventually
+from tests.support.registry import SMALL, Registry, eventually, receipt_of
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,8 @@ def test_requests_are_found_by_state_and_by_reference(registry, no_training, row
     registry.forget("visits", subjects=["patient-17"], reference="DSR-1")
     with no_training():
         soon = datetime.now(UTC) + timedelta(seconds=1)
-        waiting = registry.forget("visits", subjects=["patient-18"], deadline=soon, wait=False)
+        terms = {"received_at": datetime.now(UTC) - timedelta(days=1), "deadline": soon}
+        waiting = registry.forget("visits", subjects=["patient-18"], wait=False, **terms)
         eventually(lambda: registry.erasure(waiting.id).overdue)
         assert [e.id for e in registry.erasures(open=True)] == [waiting.id]
         assert [e.id for e in registry.erasures(overdue=True)] == [waiting.id]
@@ -36,10 +38,35 @@ def test_requests_are_found_by_state_and_by_reference(registry, no_training, row
     assert (first.id, first.overdue, list(registry.erasures(open=True))) == (1, False, [])
 
 
-def test_a_reference_cannot_keep_the_forgotten_id(registry, rows):
-    registry.add_visits(rows)
-    with pytest.raises(ApiError, match="reference is kept"):
-        registry.forget("visits", subjects=["patient-17"], reference="patient-17")
+@pytest.mark.parametrize(
+    ("words", "requests"),
+    [
+        ("reference is kept", [{"subjects": ["p-17"], "reference": "p-17"}]),
+        ("reference is kept", [{"subjects": ["p-17"], "reference": "DSR_P-17/march"}]),
+        ("reference is kept", [{"subjects": ["a@b.org"], "reference": "from <a@b.org>"}]),
+        ("reference is kept", [{"records": ["north/v9"], "reference": "T v9"}]),
+        ("reference is kept", [{"sources": ["s"], "reference": "T-007"}, {"subjects": ["007"]}]),
+        ("in the future", [{"subjects": ["7"], "received_at": "2999-01-01"}]),
+        ("before it was received", [{"subjects": ["7"], "deadline": "2020-01-01"}]),
+        (
+            "before it was received",
+            [{"subjects": ["7"], "received_at": "2020-02-01", "deadline": "2020-01-31"}],
+        ),
+    ],
+)
+def test_terms_that_keep_an_id_or_cannot_be_true_are_refused(registry, words, requests):
+    bodies = {"/forget/list": {"requests": requests}}
+    if len(requests) == 1:
+        bodies |= dict.fromkeys(("/forget", "/retire"), requests[0])
+    for path, body in bodies.items():
+        answer = registry.http("POST", path, json=body | {"all_datasets": True})
+        assert (answer.status_code, words in answer.json()["detail"]) == (422, True)
+    assert not list(registry.erasures())
+
+
+def test_a_reference_may_share_digits_with_an_id_and_a_clock_may_be_a_little_fast():
+    soon = datetime.now(UTC) + timedelta(minutes=1)
+    assert Request(subjects=["7", "17"], reference="DSR-170", received_at=soon).received_at == soon
 
 
 def test_a_list_is_a_request_for_each_person_and_one_retraining(registry, twin, rows):
@@ -148,3 +175,57 @@ def test_a_damaged_block_holds_up_no_other_destruction(registry, twin, rows):
     registry.forget("visits", subjects=["patient-18"])
     assert registry.erasure(erasure.id).status == "done"
     assert not residue.places_of("patient-17", registry.home)
+
+
+def test_a_dataset_that_cannot_be_searched_for_a_subject_is_named(registry, rows, tmp_path):
+    registry.add_visits(rows[:5])
+    (tmp_path / "plain.csv").write_text("a,kind\n1,x\n2,y\n")
+    registry.add("plain", tmp_path / "plain.csv", target="kind")
+    person = {"subjects": [rows[0].patient]}
+    assert registry.forget(all_datasets=True, dry_run=True, **person).unsearched == ["plain"]
+    assert registry.forget("visits", dry_run=True, **person).unsearched == []
+    filed = registry.forget_list(all_datasets=True, requests=[person, {"sources": ["other"]}])
+    assert [erasure.unsearched for erasure in filed] == [["plain"], []]
+
+    registry.add("later", tmp_path / "plain.csv", target="kind")
+    receipt = receipt_of(registry, 1)
+    assert registry.erasure(1).unsearched == receipt.unsearched == ["plain"]
+    assert "Not searched, for lack of a subject column: plain." in receipt.summary
+    pages = [registry.receipt(erasure.id, html=True).decode() for erasure in filed]
+    assert [("all datasets" in page, "<dt>Not searched" in page) for page in pages] == [
+        (False, True),
+        (True, False),
+    ]
+
+
+def test_an_upload_sets_the_expiry_of_a_new_source_alone(registry, rows):
+    registry.add_visits(rows[:1], source="kept")
+    registry.add_visits(rows[1:2], source="leased", expires_at="2998-01-01")
+    for source, expiry, words in [
+        ("kept", "2998-01-01", "has no expiry.*An eraser"),
+        ("leased", "2999-01-01", "expires 2998-01-01.*An eraser"),
+        ("new", "2020-01-01", "has passed"),
+    ]:
+        for options in ({}, {"dry_run": True}):
+            with pytest.raises(ApiError, match=words):
+                registry.add_visits(rows[:2], source=source, expires_at=expiry, **options)
+    registry.add_visits(rows[2:3], source="leased", expires_at="2998-01-01")
+    registry.add_visits(rows[3:4], source="leased")
+    assert [(s.name, s.records, s.expires_at) for s in registry.sources("visits")] == [
+        ("kept", 1, None),
+        ("leased", 3, datetime(2998, 1, 1, tzinfo=UTC)),
+    ]
+
+
+def test_a_request_is_seen_only_by_who_is_cleared_for_all_that_it_searched(registry, rows):
+    registry.add_visits(rows[:2], label="secret")
+    registry.add_visits(rows[2:4], dataset="open", label="public")
+    registry.forget("visits", subjects="nobody")
+    registry.forget(all_datasets=True, subjects="nobody")
+    registry.forget(all_datasets=True, records=rows[2].visit)
+    registry.forget("open", subjects="nobody")
+    token = registry.create_token("junior", "reader", ["public"]).token
+    statuses = [registry.http("GET", f"/forget/{n}", token).status_code for n in (1, 2, 3, 4)]
+    assert statuses == [403, 403, 403, 200]
+    with Client(registry.server.url, token) as junior:
+        assert [erasure.id for erasure in junior.erasures()] == [4]

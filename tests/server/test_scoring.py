@@ -54,3 +54,20 @@ def test_a_successor_that_scores_much_worse_raises_an_alert(registry):
     assert "risk:3 is more than 0.1 below that of risk:2" in harmful.alerts[0]
     assert registry.version("risk:2").scores is None
     assert registry.execute("SELECT baseline FROM version") == [(None,)] * 3
+
+
+@pytest.mark.parametrize("grows", ["before", "during"])
+def test_a_request_says_so_when_a_new_evaluation_set_prevents_the_comparison(
+    registry, no_training, rows, grows
+):
+    registry.add_visits(HELD_OUT[:40], evaluation=True)
+    registry.fit(rows, shards=1, slices=1)
+    with no_training():
+        if grows == "before":
+            registry.add_visits(HELD_OUT, evaluation=True)
+        erasure = registry.forget("visits", subjects=rows[0].patient, wait=False)
+        registry.add_visits(HELD_OUT, evaluation=True)
+    (alert,) = registry.wait_for_erasure(erasure).alerts
+    assert "risk:2 could not be compared with risk:1" in alert
+    (event,) = (entry for entry in registry.log() if entry.action == "version.alert")
+    assert (event.details["version"], event.details["margin"]) == (2, None)

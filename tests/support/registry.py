@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import httpx
 
+from apple.proof.envelopes import verify_receipt
 from apple_clients import Client
 from apple_server.serving import embedded
 from tests.support import patients
@@ -61,6 +62,10 @@ def twin_weights(crew, rows, recipe, schema=None, device="auto"):
             twin.add_visits([row for row in rows if row.source == source], schema)
         twin.train("twin", device=device, **recipe)
         return twin.weights("twin")
+
+
+def receipt_of(registry, erasure):
+    return verify_receipt(registry.receipt(erasure), registry.receipt_key().public_key).receipt
 
 
 def eventually(condition, seconds=60):

@@ -5,9 +5,11 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import count, islice
 
 from apple.data.files import File
+from apple.data.options import Note
 from apple.data.schema import column_key
 from apple.data.tables.encoding import opened_text
 from apple.data.tables.header import TOP_ROWS, Row
@@ -24,6 +26,8 @@ class Dialect:
     delimiter: str
     has_stray_quotes: bool = False
     """Then each line is a row, whose quotes count only if they pair up within it."""
+    doubt: Note | None = None
+    """Hears of a value whose lines would be rows by themselves. Without it, that is an error."""
 
     def rows(
         self, file: str, lines: Iterable[str], first_line: int = 1, *, strict: bool = True
@@ -49,9 +53,13 @@ class Dialect:
     def _check_is_one_row(self, file: str, row: Row) -> None:
         """Two stray quotes would hide the rows between them in a value, beyond any forget."""
         lines = self.delimiter.join(row.fields).splitlines()
-        if len(lines) > 1 and all(
-            line.count(self.delimiter) == len(row.fields) - 1 for line in lines
+        if len(lines) < 2 or any(
+            line.count(self.delimiter) != len(row.fields) - 1 for line in lines
         ):
+            return
+        if self.doubt:
+            self.doubt(f"{file}: quotes join lines that could be rows; each such value is one text")
+        else:
             raise DataError(
                 f"{file}, line {row.line}: a quote joins {len(lines)} lines that are rows by "
                 'themselves. Put the whole value in quotes, and write a quote in it as "". '
@@ -80,7 +88,8 @@ def detect_dialect(file: File, encoding: str, request: Request) -> Dialect:
     if delimiter == "\t" and _has_stray_quotes(file, encoding):
         request.note(f"{file.name}: in lines whose quotes do not pair up, they are plain text")
         return Dialect(delimiter, has_stray_quotes=True)
-    return Dialect(delimiter)
+    # Programs that separate by anything but a tab must quote their prose, and do it properly.
+    return Dialect(delimiter, doubt=cache(request.note) if request.holds_prose else None)
 
 
 def _likeliest_delimiter(file: str, lines: Sequence[str], request: Request) -> str:
@@ -89,10 +98,21 @@ def _likeliest_delimiter(file: str, lines: Sequence[str], request: Request) -> s
     best = max(splits, key=lambda each: _fit(splits[each], expected, request))
     headers = [row for rows in splits.values() for row in rows[:10] if row.keys & expected]
     is_one_column = headers and all(len(row.fields) == 1 for row in headers)
+    if request.holds_prose and (is_one_column or (not headers and _is_list(splits[best], request))):
+        return _NO_DELIMITER
     if is_one_column and any(row.filled > 1 for row in splits[best]):
         request.note(f"{file}: the header has one column, so {best!r} is part of the values")
         return _NO_DELIMITER
     return best
+
+
+def _is_list(rows: Sequence[Row], request: Request) -> bool:
+    """Whether these are one text each, so that any delimiter among them is punctuation."""
+    if columns := request.options.columns:
+        return len(columns) == 1
+    widths = Counter(len(row.fields) for row in rows if len(row.fields) > 1)
+    is_ragged = max(widths.values(), default=0) <= len(rows) / 2
+    return is_ragged and all(len(row.fields) == 1 for row in rows[:1])
 
 
 def _split(lines: Sequence[str], delimiter: str) -> list[Row]:

@@ -40,7 +40,7 @@ def propose_for_tables(
     untyped = [key for key in features if key not in types]
     surveyed = untyped if task else [*untyped, target_key]
     surveys = {key: Survey(names[key], options.missing_in(key)) for key in surveyed}
-    target_batches = [_survey(table, surveys, target_key) for table in tables]
+    target_batches = [_survey(table, surveys, target_key, hints.text_column) for table in tables]
     types |= {key: _feature_type(surveys[key], len(features) == 1, note) for key in untyped}
     columns = [
         Column(name=names[key], type=types[key], missing=options.missing_in(key))
@@ -90,14 +90,16 @@ def checked_names(
     return names
 
 
-def _survey(table: Table, surveys: dict[str, Survey], target: str) -> list[Cells]:
+def _survey(
+    table: Table, surveys: dict[str, Survey], target: str, text_column: str | None
+) -> list[Cells]:
     """Show the table to the surveys. Returns batches of the target that hold all its classes."""
     kept: list[Cells] = []
     seen: set[str] = set()
     is_empty = True
     for columns in table.columns():
         is_empty = False
-        refuse_totals(next(iter(columns.values())))
+        refuse_totals(next(iter(columns.values())), text_column)
         for key, cells in columns.items():
             if key in surveys:
                 surveys[key].add(cells)

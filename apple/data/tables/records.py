@@ -25,7 +25,6 @@ class TableReader:
         self._schema = schema
         self._options = options
         self._keys = set(map(column_key, table.names))
-        self._text_key = schema.text_column and column_key(schema.text_column)
         is_number = schema.task == "regress"
         target = [Column(name=schema.target, type="number")] if schema.target and is_number else []
         self._notation = Notation(table, options, [*schema.columns, *target], note)
@@ -42,8 +41,8 @@ class TableReader:
             if not cells:
                 break
             first = next(iter(cells.values()))
-            if purpose != "predict" and column_key(first.name) != self._text_key:
-                refuse_totals(first)
+            if purpose != "predict":
+                refuse_totals(first, self._schema.text_column)
             columns = _whereabouts(first.places, source or default_source)
             columns |= self._identifiers(cells, purpose) | self._features(cells)
             if purpose != "predict" and (target := self._schema.target):
@@ -111,8 +110,8 @@ class TableReader:
         }
 
     def _features(self, cells: Mapping[str, Cells]) -> dict[str, pa.Array]:
-        if self._text_key:
-            texts = cells[self._text_key]
+        if text_column := self._schema.text_column:
+            texts = cells[column_key(text_column)]
             return {rows.TEXT: texts.spread(texts.parsed(as_prose), pa.string())}
         return {
             rows.feature(column): self._notation.values(cells[column.key], column)
@@ -132,8 +131,10 @@ class TableReader:
         return values
 
 
-def refuse_totals(first_column: Cells) -> None:
+def refuse_totals(first_column: Cells, text_column: str | None) -> None:
     """A row of sums below a table would pass for a record, and for a wild outlier."""
+    if text_column and column_key(text_column) == column_key(first_column.name):
+        return
     last = int(first_column.codes[-1])
     is_totals = str(first_column.values[last]).strip(" :").lower() in _TOTALS
     if is_totals and np.count_nonzero(first_column.codes == last) == 1:

@@ -22,6 +22,8 @@ class Request:
     expected: Sequence[str]
     """Names that the header should hold. They give away the header and the delimiter."""
     note: Note
+    holds_prose: bool = False
+    """Whether a column is free text, where delimiters and line breaks are to be expected."""
 
 
 @dataclass(frozen=True)

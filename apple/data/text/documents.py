@@ -1,28 +1,29 @@
 """Plain text files: each is one record, or is split into many."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import groupby
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from apple.data import rows
 from apple.data.cells import as_prose
-from apple.data.files import Bundle, File, first_bytes, zip_members
+from apple.data.files import Bundle, File
 from apple.data.identity import RecordMaker
-from apple.data.images import formats as image_formats
 from apple.data.options import Purpose, Split
 from apple.data.schema import Schema, id_key
-from apple.data.tables import parquet, workbook
-from apple.data.tables.encoding import detect_encoding, is_binary, opened_text
+from apple.data.tables.encoding import detect_encoding, opened_text
 from apple.data.tables.table import Request, in_batches
+from apple.data.text.formats import is_text
 from apple.data.wording import listed, quoted
 from apple.errors import DataError
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".json", ".jsonl", ".ndjson"}
+MAX_CHARACTERS = 1 << 24
+"""Of one record."""
 _LONG = 200_000
 """Characters, beyond which a file that is added alone is more likely a collection than a record."""
+_BATCH_BYTES = 8 << 20
 
 
 class Piece(NamedTuple):
@@ -30,35 +31,12 @@ class Piece(NamedTuple):
     text: str
 
 
-def suffix_of(file: File) -> str:
-    return PurePosixPath(file.path.name.lower().removesuffix(".gz")).suffix
-
-
-def is_table(file: File, request: Request) -> bool:
-    """Any text can pass for a table, so here the name of a text file does decide."""
-    options = request.options
-    if options.columns or options.delimiter or suffix_of(file) in _TABLE_SUFFIXES:
-        return True
-    return parquet.recognises(file) or workbook.recognises(file)
-
-
-def sorted_out(bundle: Bundle, request: Request) -> tuple[list[File], Bundle]:
-    """Its tables, and the rest of it."""
-    tables: list[File] = []
-    rest: list[File] = []
-    for file in bundle.files:
-        (tables if is_table(file, request) else rest).append(file)
-    if tables and request.options.split:
-        raise DataError(
-            f"{tables[0].name}: this is read as a table, whose rows are its records. "
-            "Leave out --split, or --columns and --delimiter if it is plain text."
-        )
-    return tables, Bundle(bundle.name, rest)
-
-
-def is_word_file(file: File) -> bool:
-    """Such a file is a zip, whose XML would otherwise be read as documents."""
-    return not {"[Content_Types].xml", "mimetype"}.isdisjoint(zip_members(file))
+# For each way to split, what the lines of one record have in common.
+_SPLITS: dict[Split | None, Callable[[Piece], object]] = {
+    None: lambda _: None,
+    "paragraphs": lambda piece: piece.text.isspace(),
+    "lines": lambda piece: piece.line,
+}
 
 
 def document_records(
@@ -68,27 +46,24 @@ def document_records(
         return
     if purpose == "add":
         _check_needs_no_column(bundle.files[0], schema, source)
-    skipped = []
-    for file in bundle.files:
-        found = False
-        if _is_text(file):
-            maker = RecordMaker(schema, purpose)
-            for pieces in in_batches(_pieces(file, request)):
-                found = True
-                yield maker.records(_columns(pieces, file, bundle, request, purpose, source))
-        skipped += [] if found else [file.name]
+    origin, skipped = source or id_key(bundle.name), []
+
+    def file_by_file() -> Iterator[pa.Table]:
+        for file in bundle.files:
+            maker, pieces = RecordMaker(schema, purpose), None
+            for pieces in in_batches(_pieces(file, request) if is_text(file) else ()):
+                ids = _ids(pieces, file, bundle, request, purpose)
+                yield maker.records(_columns(pieces, file, origin) | ids)
+            if not pieces:
+                skipped.append(file.name)
+
+    yield from _gathered(file_by_file())
     if len(skipped) == len(bundle.files):
         raise DataError(
             f"{bundle.name}: there is no plain text in it. Save each document as .txt or .md."
         )
     if skipped:
         request.note(f"{bundle.name}: skipped files with no plain text: {listed(skipped, 3)}")
-
-
-def _is_text(file: File) -> bool:
-    if image_formats.recognise(file) or zip_members(file):
-        return False
-    return not is_binary(first_bytes(file))
 
 
 def _check_needs_no_column(file: File, schema: Schema, source: str | None) -> None:
@@ -100,48 +75,61 @@ def _check_needs_no_column(file: File, schema: Schema, source: str | None) -> No
         )
 
 
-def _columns(
-    pieces: list[Piece],
-    file: File,
-    bundle: Bundle,
-    request: Request,
-    purpose: Purpose,
-    source: str | None,
-) -> dict[str, pa.Array]:
+def _pieces(file: File, request: Request) -> Iterator[Piece]:
+    with opened_text(file, detect_encoding(file, request)) as text:
+        lines = map(Piece._make, enumerate(iter(partial(text.readline, MAX_CHARACTERS + 1), ""), 1))
+        for _, run in groupby(lines, _SPLITS[request.options.split]):
+            if (piece := _joined(file, run)).text:
+                yield piece
+
+
+def _joined(file: File, lines: Iterable[Piece]) -> Piece:
+    texts, size, first = [], 0, 0
+    for line, text in lines:
+        texts.append(text)
+        size, first = size + len(text), first or line
+        if size > MAX_CHARACTERS:
+            raise DataError(
+                f"{file.name}, line {first}: a record may have {MAX_CHARACTERS:,} characters, and "
+                "this one has more. Cut it up with --split paragraphs or --split lines."
+            )
+    return Piece(first, as_prose("".join(texts)))
+
+
+def _columns(pieces: list[Piece], file: File, source: str) -> dict[str, pa.Array]:
     lines, texts = zip(*pieces, strict=True)
-    columns = {
-        rows.SOURCE: pa.repeat(source or id_key(bundle.name), len(pieces)),
+    return {
+        rows.SOURCE: pa.repeat(source, len(pieces)),
         rows.TEXT: pa.array(texts, pa.string()),
         rows.FILE: pa.repeat(file.name, len(pieces)),
         rows.LINE: pa.array(lines, pa.int64()),
     }
+
+
+def _ids(
+    pieces: list[Piece], file: File, bundle: Bundle, request: Request, purpose: Purpose
+) -> dict[str, pa.Array]:
+    """None for pieces that are stored: those go by their content, which no other edit moves."""
     name = id_key(file.path.as_posix().removeprefix(f"{bundle.name}/"))
-    if not request.options.split:
-        columns[rows.ID] = pa.array([name])
-        if purpose == "add" and len(bundle.files) == 1 and len(texts[0]) > _LONG:
-            request.note(
-                f"{file.name}: this is one record, which goes to one shard and is forgotten "
-                "whole; --split paragraphs makes many"
-            )
-    elif purpose != "add":  # a stored piece is named by its content, which no edit above it moves
-        columns[rows.ID] = pa.array([f"{name}:{line}" for line in lines])
-    return columns
+    if request.options.split:
+        places = [f"{name}:{piece.line}" for piece in pieces]
+        return {} if purpose == "add" else {rows.ID: pa.array(places)}
+    if purpose == "add" and len(bundle.files) == 1 and len(pieces[0].text) > _LONG:
+        request.note(
+            f"{file.name}: this is one record, which goes to one shard and is forgotten whole; "
+            "--split paragraphs makes many"
+        )
+    return {rows.ID: pa.array([name])}
 
 
-def _pieces(file: File, request: Request) -> Iterator[Piece]:
-    with opened_text(file, detect_encoding(file, request)) as text:
-        lines = map(Piece._make, enumerate(text, 1))
-        for run in _SPLITS[request.options.split](lines):
-            if prose := as_prose("".join(line.text for line in run)):
-                yield Piece(run[0].line, prose)
-
-
-def _paragraphs(lines: Iterable[Piece]) -> Iterator[list[Piece]]:
-    return (list(run) for _, run in groupby(lines, lambda line: line.text.isspace()))
-
-
-_SPLITS: dict[Split | None, Callable[[Iterable[Piece]], Iterable[list[Piece]]]] = {
-    None: lambda lines: [list(lines)],
-    "paragraphs": _paragraphs,
-    "lines": lambda lines: ([line] for line in lines),
-}
+def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Or each of many small files would be a batch, for which every shard is loaded."""
+    held, count, size = [], 0, 0
+    for table in tables:
+        held.append(table)
+        count, size = count + len(table), size + table.nbytes
+        if count >= rows.BATCH_ROWS or size >= _BATCH_BYTES:
+            yield pa.concat_tables(held).combine_chunks()
+            held, count, size = [], 0, 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()

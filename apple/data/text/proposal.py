@@ -6,7 +6,7 @@ from apple.data.options import Note, ReadOptions, SchemaHints
 from apple.data.schema import USUAL_TEXT_COLUMN, Schema, column_key
 from apple.data.tables.proposal import checked_names, propose_for_tables
 from apple.data.tables.table import Table, the_columns
-from apple.data.wording import listed
+from apple.data.wording import listed, quoted
 from apple.errors import SchemaError
 
 
@@ -50,6 +50,12 @@ def _with_text_column(
             + the_columns(names.values(), 100)
         )
     text_column = names[column_key(hints.text_column)] if hints.text_column else left.pop()
+    if hints.text_column is None and not options.columns and text_column.count(" ") >= 3:
+        # As a column's name it would be lost as a record, and outlive every forget.
+        raise SchemaError(
+            f"{tables[0].file}: {quoted(text_column)} looks like a text, not like a header. If the "
+            "file has no header, name its columns with --columns; otherwise pass --text-column."
+        )
     if left:
         note(
             f"ignored the columns {listed(left)}; to forget by one of them, "

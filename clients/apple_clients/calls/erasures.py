@@ -1,7 +1,7 @@
 """Erasures, and the tombstones that they leave."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from apple.api.base import Page
 from apple.api.erasures import Erasure, Lift, Lifted, Request, RequestList, Selection
@@ -12,52 +12,34 @@ from apple_clients.routes import route
 _ID_FIELDS = ("sources", "subjects", "records")
 
 
+class Selecting(TypedDict, total=False):
+    """What `forget` and `retire` both take: the fields of a `Selection`."""
+
+    all_datasets: bool
+    sources: Texts
+    subjects: Texts
+    records: Texts
+    reference: str | None
+    received_at: When | None
+    deadline: When | None
+    dry_run: bool
+
+
 class ErasureCalls(Calls):
     def forget(
-        self,
-        dataset: str | None = None,
-        *,
-        all_datasets: bool = False,
-        sources: Texts = (),
-        subjects: Texts = (),
-        records: Texts = (),
-        reference: str | None = None,
-        received_at: When | None = None,
-        deadline: When | None = None,
-        dry_run: bool = False,
-        wait: bool = True,
+        self, dataset: str | None = None, *, wait: bool = True, **selecting: Unpack[Selecting]
     ) -> Erasure:
         """Takes data out of datasets and models. Ids that match nothing are in `unmatched`."""
-        ids = _fields(sources=sources, subjects=subjects, records=records)
-        terms = _fields(reference=reference, received_at=received_at, deadline=deadline)
-        selection = checked(
-            Selection, dataset=dataset, all_datasets=all_datasets, dry_run=dry_run, **ids, **terms
-        )
-        return self._erase("forget", selection, wait)
+        return self._erase("forget", dataset, selecting, wait)
 
     def retire(
-        self,
-        dataset: str | None = None,
-        *,
-        all_datasets: bool = False,
-        sources: Texts = (),
-        subjects: Texts = (),
-        records: Texts = (),
-        reference: str | None = None,
-        received_at: When | None = None,
-        deadline: When | None = None,
-        dry_run: bool = False,
-        wait: bool = True,
+        self, dataset: str | None = None, *, wait: bool = True, **selecting: Unpack[Selecting]
     ) -> Erasure:
         """As `forget`, for data that is merely old or wrong: it leaves no tombstone."""
-        ids = _fields(sources=sources, subjects=subjects, records=records)
-        terms = _fields(reference=reference, received_at=received_at, deadline=deadline)
-        selection = checked(
-            Selection, dataset=dataset, all_datasets=all_datasets, dry_run=dry_run, **ids, **terms
-        )
-        return self._erase("retire", selection, wait)
+        return self._erase("retire", dataset, selecting, wait)
 
-    def _erase(self, verb: str, selection: Selection, wait: bool) -> Erasure:
+    def _erase(self, verb: str, dataset: str | None, selecting: Selecting, wait: bool) -> Erasure:
+        selection = checked(Selection, dataset=dataset, **_fields(**selecting))
         erasure = self._api.call("POST", route(verb), Erasure, selection)
         return (self.wait_for_erasure(erasure) if wait else erasure).with_ids(selection)
 

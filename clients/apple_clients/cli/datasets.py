@@ -16,6 +16,8 @@ from apple_clients.client import Client
 from apple_clients.connection import LARGEST_PAGE
 from apple_clients.errors import checked
 
+_TEXT_SHOWN = 60
+
 
 def datasets() -> None:
     """List the datasets."""
@@ -96,16 +98,23 @@ def records(
             found += page.items
             if (cursor := page.next_cursor) is None:
                 break
+        text_column = client.schema(dataset).schema_.text_column if found else None
     page = Page[Record](items=found, next_cursor=cursor)
-    show(page, _records_view(page))
+    show(page, _records_view(page, text_column))
 
 
-def _records_view(page: Page[Record]) -> View:
+def _records_view(page: Page[Record], text_column: str | None) -> View:
     if not page.items:
         yield "No records."
         return
-    rows = [(record.key, record.subject, record.target) for record in page.items]
-    yield table(["record", "subject", "target"], rows)
+    headings = ["record", "subject", "target"]
+    rows = [[record.key, record.subject, record.target] for record in page.items]
+    if text_column:
+        headings.append(text_column)
+        for row, record in zip(rows, page.items, strict=True):
+            words = " ".join(str(record.features[text_column]).split())
+            row.append(words if len(words) <= _TEXT_SHOWN else words[:_TEXT_SHOWN] + "...")
+    yield table(headings, rows)
     more = "There are more: raise --limit. " if page.next_cursor else ""
     yield text(f"{more}--json shows the features too.", "dim")
 

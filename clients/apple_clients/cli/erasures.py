@@ -58,6 +58,7 @@ def erasure_view(erasure: Erasure) -> View:
     else:
         yield warning("Nothing matched, so nothing was erased.")
     yield from _misses(erasure.unmatched)
+    yield from _unsearched(erasure.unsearched)
     if erasure.unmatched and erasure.reason == "forget":
         who = "A forget would still leave" if erasure.dry_run else f"Erasure {erasure.id} left"
         yield f"{who} {_TOMBSTONES}"
@@ -65,6 +66,8 @@ def erasure_view(erasure: Erasure) -> View:
         name = f"Request {erasure.reference}" if erasure.reference else "The request"
         terms = f"{name} was received {moment(erasure.received_at)}, due {moment(erasure.deadline)}"
         yield text(f"{terms}: OVERDUE.", "bold red") if erasure.overdue else f"{terms}."
+    if erasure.restored:
+        yield "The registry was restored since, and shows only the stages and versions that it has."
     yield from aftermath(erasure)
 
 
@@ -76,6 +79,7 @@ def erasures_view(filed: Sequence[Erasure]) -> View:
     if misses := [miss for erasure in filed for miss in erasure.unmatched]:
         yield from _misses(misses)
         yield f"Their erasures left {_TOMBSTONES}"
+    yield from _unsearched(sorted({name for erasure in filed for name in erasure.unsearched}))
     revoked = {(each.model, each.version): each for erasure in filed for each in erasure.revoked}
     if revoked:
         yield _revocations("revoked", revoked.values())
@@ -101,9 +105,10 @@ def aftermath(erasure: Erasure) -> View:
 
 
 def _outcome(erasure: Erasure) -> View:
-    what = f"{count(erasure.records, 'record')} from {some(erasure.datasets)}"
-    if erasure.reason == "relabel":
-        what = f"{count(erasure.records, 'record')} from the models of {some(erasure.datasets)}"
+    what = count(erasure.records, "record")
+    if erasure.datasets:  # after a restore, it may have found none of them again
+        models = "the models of " if erasure.reason == "relabel" else ""
+        what += f" from {models}{some(erasure.datasets)}"
     if erasure.dry_run:
         yield headline(f"Would erase {what}.")
     elif erasure.status == "done":
@@ -120,6 +125,14 @@ def _misses(unmatched: Sequence[Unmatched]) -> View:
                 f'"{miss.id}"' if miss.id else f"number {miss.position + 1}" for miss in misses
             ]
             yield warning(f"No match for {count(len(misses), kind)}: {some(named)}.")
+
+
+def _unsearched(datasets: Sequence[str]) -> View:
+    if datasets:
+        yield warning(
+            f"Not searched, for lack of a subject column: {', '.join(datasets)}. "
+            "Name the person's records or their source there."
+        )
 
 
 def _revocations(heading: str, revoked: Iterable[Revocation]) -> Table:

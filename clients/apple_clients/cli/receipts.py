@@ -21,6 +21,7 @@ from apple_clients.cli.output import (
     headline,
     moment,
     show,
+    some,
     table,
     wants_json,
 )
@@ -127,8 +128,8 @@ def _receipt_view(verified: VerifiedReceipt) -> View:
         ("digest", verified.digest),
     ]
     yield table([], facts)
-    if receipt.records:
-        yield table(["copy", "outcome"], _copy_rows(receipt.copies))
+    if rows := list(_copy_rows(receipt.copies)):
+        yield table(["copy", "outcome"], rows)
     yield from alerts(receipt.alerts)
 
 
@@ -136,8 +137,8 @@ def copies(erasure: Annotated[int, Argument(metavar="ID", min=1, help="An erasur
     """Show what has become of each copy of an erasure's data, also while it runs."""
     with Client() as client:
         found = client.copies(erasure)
-    listing = table(["copy", "outcome"], _copy_rows(found))
-    show(found, [listing if found.rows else "Nothing matched, so there are no copies."])
+    rows = list(_copy_rows(found))
+    show(found, [table(["copy", "outcome"], rows) if rows else "There are no copies."])
 
 
 def _copy_rows(found: Copies) -> Iterator[tuple[str, str]]:
@@ -147,12 +148,17 @@ def _copy_rows(found: Copies) -> Iterator[tuple[str, str]]:
     for version in found.versions:
         heir = f" by {version.model}:{version.successor}" if version.outcome == "replaced" else ""
         moved = f", with {', '.join(version.aliases_moved)}" if version.aliases_moved else ""
-        yield f"version {version.model}:{version.version}", f"{version.outcome}{heir}{moved}"
+        kind = "collected version" if version.collected_at else "version"
+        yield f"{kind} {version.model}:{version.version}", f"{version.outcome}{heir}{moved}"
     for one in found.downloads:
         what = f"{one.model}:{one.version} as {one.form}"
-        yield f"download of {what} by {one.by}, {moment(one.at)}", "out of reach"
+        doubt = "" if one.certain else ", if it holds the data"
+        yield f"download of {what} by {one.by}, {moment(one.at)}", f"out of reach{doubt}"
     for backup in found.backups:
         yield f"backup {backup.name}, {moment(backup.created_at)}", "out of reach"
+    if found.earlier_erasures:
+        numbers = some([str(number) for number in found.earlier_erasures])
+        yield "any records that were erased before", f"see erasures {numbers}"
 
 
 def _stage_rows(stages: Sequence[StageCopy]) -> Iterator[tuple[str, str]]:

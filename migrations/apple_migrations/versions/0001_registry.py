@@ -47,6 +47,8 @@ def upgrade() -> None:
         sa.Column("records", sa.Integer(), nullable=False),
         sa.Column("stages_destroyed", sa.Integer(), nullable=False),
         sa.Column("unmatched", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("unsearched", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("restored", sa.Boolean(), nullable=False),
         sa.Column("accepted_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_erasure"),
     )

@@ -35,3 +35,13 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["dataset_id"], ["dataset.id"], name="fk_lostdownload_dataset_id"),
         sa.PrimaryKeyConstraint("id", name="pk_lostdownload"),
     )
+    op.create_table(
+        "lostsource",
+        sa.Column("dataset_id", sa.Integer(), nullable=False),
+        sa.Column("pseudonym", sa.LargeBinary(), nullable=False),
+        sa.Column("label", sa.String(), nullable=False),
+        sa.Column("evaluation", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["dataset_id"], ["dataset.id"], name="fk_lostsource_dataset_id"),
+        sa.PrimaryKeyConstraint("dataset_id", "pseudonym", name="pk_lostsource"),
+    )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,6 +14,7 @@ from apple.api.erasures import Terms
 from apple_server.backups.inventory import last_erasure
 from apple_server.backups.tables import Backup, LostDownload
 from apple_server.datasets.service import dataset_named
+from apple_server.datasets.tables import LostSource
 from apple_server.erasures.acceptance import accept
 from apple_server.erasures.marks import Mark, marked
 from apple_server.erasures.selection import Match, Matches
@@ -63,9 +65,16 @@ class Replay:
         self.session.flush()
         return dataset
 
-    def sources(self, dataset: Dataset, keyed: list[str]) -> list[Source]:
-        own = self.session.exec(select(Source).where(Source.dataset_id == dataset.id))
-        return [one for one in own if self.pseudonyms.of("source", one.name).hex() in keyed]
+    def sources(self, dataset_id: int) -> dict[bytes, Source]:
+        own = self.session.exec(select(Source).where(Source.dataset_id == dataset_id))
+        return {self.pseudonyms.of("source", source.name): source for source in own}
+
+    def finish(self) -> None:
+        """Only now is it known which sources are lost: an erasure may have taken what was left."""
+        sources = cache(self.sources)
+        for lost in self.session.exec(select(LostSource)).all():
+            if lost.pseudonym in sources(lost.dataset_id):
+                self.session.delete(lost)
 
 
 def _dataset(replay: Replay, deed: Deed) -> None:
@@ -84,16 +93,19 @@ def _records(replay: Replay, deed: Deed) -> None:
     dataset = replay.dataset(deed.details["dataset"])
     replay.lost_records[dataset.name] += deed.details["records"]
     replay.diverged |= bool(deed.details["records"])
-    if expiry := _moment(deed.details["expires_at"]):
-        for source in replay.sources(dataset, deed.details["sources"]):
-            source.expires_at = expiry
+    for keyed, terms in deed.details["sources"].items():
+        key = {"dataset_id": dataset.id, "pseudonym": bytes.fromhex(keyed)}
+        lost = replay.session.merge(LostSource.model_validate(terms | key))
+        dataset.labels = sorted({*dataset.labels, lost.label})
 
 
 def _source(replay: Replay, deed: Deed) -> None:
     """A new label came with an erasure, which has an entry of its own."""
     dataset, label = replay.dataset(deed.details["dataset"]), deed.details["label"]
     dataset.labels = sorted({*dataset.labels, label})
-    for source in replay.sources(dataset, [deed.details["source"]]):
+    keyed = bytes.fromhex(deed.details["source"])
+    lost = replay.session.get(LostSource, (dataset.id, keyed))
+    for source in filter(None, (replay.sources(dataset.id).get(keyed), lost)):
         source.label, source.expires_at = label, _moment(deed.details["expires_at"])
 
 
@@ -113,9 +125,15 @@ def _erasure(replay: Replay, deed: Deed) -> None:
     (erasure,) = accept(
         session, SYSTEM, deed.details["reason"], scope, [(terms, Matches(found, marks))]
     )
-    erasure.sqlmodel_update(original.model_dump(include={"requested_by", "accepted_at"}))
-    erasure.unmatched = original.unmatched
+    told = {"requested_by", "accepted_at", "unmatched", "unsearched"}
+    erasure.sqlmodel_update(original.model_dump(include=told))
+    # Its records may be newer than the backup, and were erased all the same.
+    erasure.records, erasure.restored = max(erasure.records, original.records), True
     replay.erasures.append(erasure.id)
+
+
+def _receipt(replay: Replay, deed: Deed) -> None:
+    replay.session.get_one(Erasure, deed.details["erasure"]).restored = True
 
 
 def _lift(replay: Replay, deed: Deed) -> None:
@@ -200,6 +218,7 @@ ACTIONS: dict[str, Callable[[Replay, Deed], None]] = {
     "records.added": _records,
     "source.changed": _source,
     "erasure.accepted": _erasure,
+    "receipt.issued": _receipt,
     "tombstones.lifted": _lift,
     "model.created": _model,
     "version.published": _version,

@@ -35,6 +35,7 @@ def catch_up(replay: Replay, journal: Journal | None, backup_id: int | None) -> 
             deed = Deed(**json.loads(event.body), facts=event.facts)
             if action := ACTIONS.get(deed.action):
                 action(replay, deed)
+    replay.finish()
 
 
 def _news(session: Session, journal: Journal, since: int, backup_id: int | None) -> Iterator[Event]:

@@ -5,9 +5,10 @@ from sqlmodel import Session, col, func, select
 from apple.api import backups as api
 from apple_server.audit.log import record
 from apple_server.backups.tables import Backup, LostDownload
+from apple_server.erasures.earlier import taken_before, taken_by
+from apple_server.erasures.selection import datasets_of
 from apple_server.errors import NotFoundError
-from apple_server.storage.members import unpack
-from apple_server.storage.tables import Dataset, Erasure, ErasureJob, Job, Selector, now
+from apple_server.storage.tables import Dataset, Erasure, ErasureJob, Job, now
 
 
 def enter_backup(session: Session, actor: str, name: str) -> Backup:
@@ -53,19 +54,9 @@ def backups_holding(session: Session, erasure: Erasure) -> list[api.Backup]:
     if not earlier:
         return []
     scope = _scope(session, erasure)
-    # Records that were retired or corrected have left the index, and may have been this person's.
-    superseded = col(Erasure.reason).in_(("retire", "replace")) & (col(Erasure.id) < erasure.id)
-    own = col(Erasure.id) == erasure.id
-    shares = session.exec(
-        select(ErasureJob.erasure_id, Job.dataset_id, ErasureJob.members)
-        .select_from(ErasureJob)
-        .join(Job)
-        .join(Erasure)
-        .where(own | superseded if erasure.reason == "forget" else own)
-        .where(col(Job.dataset_id).in_(scope))
-    )
+    taken = [*taken_by(session, erasure), *taken_before(session, erasure)]
     # Numbers only grow, so the lowest tells whether any record is older than a backup.
-    oldest = [(one, scope[dataset], unpack(members)[0]) for one, dataset, members in shares]
+    oldest = [(one, scope[dataset], records[0]) for one, dataset, records in taken]
 
     def holds(backup: Backup) -> bool:
         if backup.ahead:
@@ -92,7 +83,4 @@ def _precedes(backup: Backup, erasure_id: int) -> bool:
 
 
 def _scope(session: Session, erasure: Erasure) -> dict[int, str]:
-    """The names of the datasets that it was made for."""
-    own = select(Selector.dataset_id).where(Selector.erasure_id == erasure.id)
-    named, datasets = session.exec(own.limit(1)).first(), select(Dataset.id, Dataset.name)
-    return dict(session.exec(datasets.where(Dataset.id == named) if named else datasets).all())
+    return {dataset.id: dataset.name for dataset in datasets_of(session, erasure)}

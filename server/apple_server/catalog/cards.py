@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 
 from apple.api import models as api
 from apple.api.catalog import Card, Share
+from apple.backbones.choice import out_of_scope
 from apple.data.schema import Schema
 from apple_server.caller import Caller
 from apple_server.catalog.diffs import figures
@@ -43,7 +44,7 @@ def card(session: Session, caller: Caller, model: Model, version: Version) -> Ca
         "Scores": _scores(seen) if whole else [WITHHELD],
         "Erasures applied": _erasures(session, model, version) if whole else [WITHHELD],
         "Fingerprint": _fingerprints(stages),
-        "Limits": [LIMITS],
+        "Limits": [LIMITS + _backbone_limit(seen)],
     }
     blocks = list(_opening(describe_model(session, model), seen))
     for heading, section in sections.items():
@@ -127,6 +128,11 @@ def _erasures(session: Session, model: Model, version: Version) -> Blocks:
         yield table(["Erasure", "Reason", "Accepted", "Records"], rows)
     if len(earlier) > MOST_ROWS:
         yield "`apple erasures` lists the earlier ones."
+
+
+def _backbone_limit(version: api.Version) -> str:
+    backbone = version.recipe.backbone
+    return f"\n- {plain(out_of_scope(backbone))}" if backbone else ""
 
 
 def _fingerprints(stages: Sequence[Stage]) -> Blocks:

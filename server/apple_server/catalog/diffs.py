@@ -63,9 +63,9 @@ def _stages(before: Sequence[Stage], after: Sequence[Stage]) -> api.StageDiff:
 def _settings(before: Recipe, after: Recipe) -> list[api.SettingDiff]:
     old, new = before.model_dump(mode="json"), after.model_dump(mode="json")
     return [
-        api.SettingDiff(name=name, before=old[name], after=new[name])
-        for name in new
-        if old[name] != new[name]
+        api.SettingDiff(name=name, before=old.get(name), after=new.get(name))
+        for name in new | old
+        if old.get(name) != new.get(name)
     ]
 
 

@@ -6,7 +6,7 @@ from sqlmodel import Session, col, select, update
 
 from apple.api.predictions import Scores
 from apple_server.storage.database import among
-from apple_server.storage.tables import Dataset, Job, Source, Stage, State
+from apple_server.storage.tables import Dataset, Job, Model, Source, Stage, State, Version
 
 KIND = "score"
 
@@ -24,6 +24,8 @@ def stored_scores(session: Session, version_ids: Iterable[int]) -> dict[int | No
 
 def headline(scores: Scores) -> float | None:
     """The one figure by which versions are compared. Higher is better."""
+    if scores.bits_per_character is not None:
+        return -scores.bits_per_character
     return scores.r2 if scores.accuracy is None else scores.accuracy
 
 
@@ -32,13 +34,20 @@ def outdate_scores(session: Session, dataset: Dataset) -> None:
     dataset.evaluations += 1
     own = update(Stage).where(col(Stage.dataset_id) == dataset.id, col(Stage.kind) == KIND)
     session.exec(own.values(state=State.DESTROYED, key=None, summary=None))
+    models = select(Model.id).where(Model.dataset_id == dataset.id)
+    held = col(Version.model_id).in_(models), col(Version.baseline).is_not(None)
+    session.exec(update(Version).where(*held).values(baseline=None))
     queue_scoring(session, dataset.id)
 
 
+def has_evaluation_set(session: Session, dataset_id: int) -> bool:
+    own = select(Source.id).where(Source.dataset_id == dataset_id, col(Source.evaluation))
+    return session.exec(own.limit(1)).first() is not None
+
+
 def queue_scoring(session: Session, dataset_id: int) -> None:
-    has_set = select(Source.id).where(Source.dataset_id == dataset_id, col(Source.evaluation))
     queued = select(Job.id).where(
         Job.dataset_id == dataset_id, Job.kind == KIND, Job.status == "queued"
     )
-    if session.exec(has_set.limit(1)).first() and not session.exec(queued).first():
+    if has_evaluation_set(session, dataset_id) and not session.exec(queued).first():
         session.add(Job(kind=KIND, dataset_id=dataset_id))

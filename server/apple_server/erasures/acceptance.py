@@ -10,11 +10,12 @@ from sqlmodel import Session, col, delete, func, insert, select
 from apple.api.erasures import Reason, Terms
 from apple_server.audit.log import record
 from apple_server.datasets.records import blocks_holding
+from apple_server.datasets.tables import LostSource
 from apple_server.erasures.selection import Match, Matches
-from apple_server.graph.taint import downstream, taint
-from apple_server.models.revocation import revoke
+from apple_server.graph.taint import taint
+from apple_server.models.revocation import reached_by, revoke
 from apple_server.models.versions import open_erasure
-from apple_server.storage.database import among
+from apple_server.storage.database import among, batches
 from apple_server.storage.members import Members, pack, union
 from apple_server.storage.tables import (
     Dataset,
@@ -46,6 +47,8 @@ def accept(
         erasures.append(erasure := _file(session, actor, reason, scope, terms, matches))
         for match in matches.found:
             shares[match.dataset.id].append((erasure, match))
+        if reason != "relabel":
+            _remove_lost_sources(session, scope, matches)
     for own in shares.values():
         _take_out(session, actor, reason, own[0][1].dataset, own)
     return erasures
@@ -70,6 +73,7 @@ def _file(
         accepted_at=accepted,
         records=sum(len(match.records) for match in matches.found),
         unmatched=[miss.model_dump(exclude={"id"}) for miss in matches.unmatched],
+        unsearched=matches.unsearched,
     )
     session.add(erasure)
     session.flush()
@@ -95,7 +99,7 @@ def _take_out(
     records = union(match.records for _, match in shares)
     if reason != "relabel":  # those stay in the dataset, and only leave the shards of the old label
         _remove_records(session, dataset, records)
-    found = downstream(session, dataset.id, records)
+    found = reached_by(session, dataset.id, records)
     aliases = {version.id: revoke(session, actor, version) for version in found.versions}
     taint(session, found)
     dataset.erasures += 1  # ends the lease of whichever job is at work on it
@@ -125,6 +129,13 @@ def _remove_records(session: Session, dataset: Dataset, records: Members) -> Non
     dataset.vacuum_by = min(dataset.vacuum_by or due, due)
     for block in blocks_holding(session, dataset.id, records):
         block.tainted = True
+
+
+def _remove_lost_sources(session: Session, scope: Dataset | None, matches: Matches) -> None:
+    """Their terms go, as those of any erased source do."""
+    within = [col(LostSource.dataset_id) == scope.id] if scope else []
+    for some in batches([mark.pseudonym for mark in matches.marks if mark.kind == "source"]):
+        session.exec(delete(LostSource).where(col(LostSource.pseudonym).in_(some), *within))
 
 
 def _job_for(session: Session, dataset: Dataset) -> Job:

@@ -9,11 +9,12 @@ from sqlmodel.sql.expression import SelectOfScalar
 from apple.api import erasures as api
 from apple.graph.plan import plan
 from apple_server.caller import Caller
-from apple_server.erasures.selection import Match, Matches
+from apple_server.erasures.selection import Match, Matches, datasets_of
 from apple_server.errors import NotFoundError
 from apple_server.graph.layout import inherit
 from apple_server.graph.stages import match as match_stages
-from apple_server.graph.taint import Downstream, downstream
+from apple_server.graph.taint import Downstream
+from apple_server.models.revocation import reached_by
 from apple_server.models.versions import aliases_of, numbered, recipe_and_schema
 from apple_server.storage.tables import (
     Dataset,
@@ -22,16 +23,17 @@ from apple_server.storage.tables import (
     Job,
     Model,
     Revocation,
+    Selector,
     Version,
     now,
 )
 
 
 def find_erasure(session: Session, caller: Caller, erasure_id: int) -> Erasure:
+    """It also tells where an id is not, so all that was searched must be the caller's."""
     if not (erasure := session.get(Erasure, erasure_id)):
         raise NotFoundError(f"There is no erasure {erasure_id}. `apple erasures` lists them.")
-    reached = select(Dataset).join(Job).join(ErasureJob).where(ErasureJob.erasure_id == erasure.id)
-    for dataset in session.exec(reached):
+    for dataset in datasets_of(session, erasure):
         caller.require_whole(dataset)
     return erasure
 
@@ -41,7 +43,10 @@ def listing(session: Session, caller: Caller, search: api.ErasureSearch) -> Sele
         own = select(Job.id).join(ErasureJob).where(ErasureJob.erasure_id == Erasure.id)
         return own.where(*conditions).exists()
 
-    query = select(Erasure).where(~has_job(col(Job.dataset_id).in_(caller.partly_hidden(session))))
+    query, scope = select(Erasure), col(Selector.dataset_id)
+    if hidden := caller.partly_hidden(session):
+        barred = select(Selector.erasure_id).where(scope.in_(hidden) | scope.is_(None))
+        query = query.where(col(Erasure.id).not_in(barred))
     unfinished, deadline = has_job(col(Job.status) != "done"), col(Erasure.deadline)
     if search.open:
         query = query.where(unfinished)
@@ -71,7 +76,7 @@ def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
     return api.Erasure.model_validate(
         erasure.model_dump(include=set(api.Erasure.model_fields))
         | {
-            "status": _status(statuses),
+            "status": _status(statuses) if erasure.records else "no_match",
             "dry_run": False,
             "datasets": sorted(session.get_one(Dataset, job.dataset_id).name for job in jobs),
             "stages_trained": sum(job.stages_done for job in jobs),
@@ -97,6 +102,7 @@ def dry_run(session: Session, matches: Matches, reason: api.Reason) -> api.Erasu
         datasets=[match.dataset.name for match in matches.found],
         records=sum(len(match.records) for match in matches.found),
         unmatched=matches.unmatched,
+        unsearched=matches.unsearched,
         stages_destroyed=0,
         stages_trained=0,
         stages_total=0,
@@ -105,7 +111,7 @@ def dry_run(session: Session, matches: Matches, reason: api.Reason) -> api.Erasu
         jobs=[],
     )
     for match in matches.found:
-        _foresee(session, match, downstream(session, match.dataset.id, match.records), report)
+        _foresee(session, match, reached_by(session, match.dataset.id, match.records), report)
     return report
 
 
@@ -134,9 +140,8 @@ def _foresee(session: Session, match: Match, found: Downstream, report: api.Eras
 
 
 def _status(jobs: set[str]) -> str:
-    if not jobs:
-        return "no_match"
-    return "failed" if "failed" in jobs else "done" if jobs == {"done"} else "running"
+    """There is no job where a restored backup is older than all its records."""
+    return "failed" if "failed" in jobs else "done" if jobs <= {"done"} else "running"
 
 
 def _revocation(session: Session, version: Version, aliases: Sequence[str]) -> api.Revocation:

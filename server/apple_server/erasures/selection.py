@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from sqlmodel import Session, col, select
 
 from apple.api.erasures import Ids, Scope, Unmatched
-from apple_server.datasets.service import find_dataset
+from apple_server.datasets.service import find_dataset, schema_of
 from apple_server.erasures.marks import Mark, all_marks, marked, marks_of
 from apple_server.errors import InvalidError
 from apple_server.storage.database import among
 from apple_server.storage.members import Members, members_of
 from apple_server.storage.pseudonyms import Pseudonyms
-from apple_server.storage.tables import Dataset, Record, Source
+from apple_server.storage.tables import Dataset, Erasure, Record, Selector, Source
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Matches:
     marks: dict[Mark, bool]
     """What was named, each with whether it matched."""
     unmatched: list[Unmatched] = field(default_factory=list)
+    unsearched: list[str] = field(default_factory=list)
+    """The datasets in which its subjects could not be looked for."""
 
 
 def datasets_in(session: Session, scope: Scope) -> list[Dataset]:
@@ -35,19 +37,40 @@ def datasets_in(session: Session, scope: Scope) -> list[Dataset]:
     return [find_dataset(session, scope.dataset)]
 
 
+def datasets_of(session: Session, erasure: Erasure) -> Sequence[Dataset]:
+    """Those that it was made for, whether anything matched there or not."""
+    own, datasets = Selector.erasure_id == erasure.id, select(Dataset)
+    named = session.exec(select(Selector.dataset_id).where(own).limit(1)).first()
+    return session.exec(datasets.where(Dataset.id == named) if named else datasets).all()
+
+
 def resolve(
     session: Session, pseudonyms: Pseudonyms, datasets: Sequence[Dataset], requests: Sequence[Ids]
 ) -> list[Matches]:
     """For each request. They are looked up together, since a list may hold thousands."""
     marks = {mark for ids in requests for mark in all_marks(pseudonyms, ids)}
     hits = [(dataset, marked(session, pseudonyms, dataset.id, marks)) for dataset in datasets]
-    return [_matches(session, pseudonyms, hits, ids) for ids in requests]
+    blind = _without_subjects(session, datasets) if any(ids.subjects for ids in requests) else []
+    return [_matches(session, pseudonyms, hits, blind, ids) for ids in requests]
+
+
+def _without_subjects(session: Session, datasets: Sequence[Dataset]) -> list[str]:
+    """There, "no match" would read as "not in the data", which nobody knows."""
+    schemas = {one.name: schema_of(session, one) for one in datasets if one.schema_version}
+    blind = [name for name, schema in schemas.items() if not schema.subject_column]
+    if blind and len(blind) == len(schemas):
+        raise InvalidError(
+            f"{', '.join(blind[:5])}: there is no subject column, so no subject can be found. "
+            "Name the person's records or their source instead."
+        )
+    return blind
 
 
 def _matches(
     session: Session,
     pseudonyms: Pseudonyms,
     hits: list[tuple[Dataset, dict[Mark, list[int]]]],
+    blind: list[str],
     ids: Ids,
 ) -> Matches:
     numbers: dict[int, set[int]] = {dataset.id: set() for dataset, _ in hits}
@@ -70,7 +93,8 @@ def _matches(
                 marks |= dict.fromkeys(meanings, False)
                 unmatched.append(Unmatched(kind=kind, position=position))
     found = [Match(dataset, members_of(numbers[dataset.id])) for dataset, _ in hits]
-    return Matches([match for match in found if len(match.records)], marks, unmatched)
+    found = [match for match in found if len(match.records)]
+    return Matches(found, marks, unmatched, blind if ids.subjects else [])
 
 
 def _require_one_source(session: Session, text: str, named: dict[int, set[int]]) -> None:

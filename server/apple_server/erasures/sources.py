@@ -5,6 +5,7 @@ from sqlmodel import Session, col, select
 from apple.api import datasets as api
 from apple.api.erasures import Reason, Terms
 from apple_server.audit.log import record
+from apple_server.datasets.tables import LostSource
 from apple_server.erasures.acceptance import accept
 from apple_server.erasures.marks import Mark
 from apple_server.erasures.selection import Match, Matches
@@ -33,13 +34,19 @@ def change_source(
 
 def expire_sources(store: Store) -> None:
     due = select(Source).where(col(Source.expires_at) <= now())
+    lost = select(LostSource).where(col(LostSource.expires_at) <= now())
     with store.db.read() as session:
-        if not session.exec(due.limit(1)).first():
+        if not (session.exec(due.limit(1)).first() or session.exec(lost.limit(1)).first()):
             return
     with store.db.write() as session:
         for source in session.exec(due).all():
             terms = Terms(received_at=source.expires_at)
             _erase(session, store.pseudonyms, SYSTEM, source, "expire", terms)
+        # These have no records here, but are owed their tombstone and their receipt.
+        for one in session.exec(lost).all():
+            matches = Matches([], {Mark("source", one.pseudonym): False})
+            request = Terms(received_at=one.expires_at), matches
+            accept(session, SYSTEM, "expire", session.get_one(Dataset, one.dataset_id), [request])
 
 
 def _erase(

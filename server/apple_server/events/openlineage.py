@@ -43,6 +43,8 @@ def lineage_events(event: Event, namespace: str, run: UUID, started: datetime) -
             return [_event("DatasetEvent", event.timestamp, dataset=changed(version, "DROP"))]
         case "version.alert":
             alert = f"scores more than {data.margin} below version {data.predecessor}"
+            if data.margin is None:
+                alert = f"could not be compared with version {data.predecessor}"
             tags = _facet("Tags", "1-0-0", tags=[{"key": "alert", "value": alert}])
             return [_event("DatasetEvent", event.timestamp, dataset=named(version, tags=tags))]
 

@@ -1,5 +1,4 @@
 from typing import Annotated
-from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Response
 
@@ -7,6 +6,7 @@ from apple.api.exports import Export, Form
 from apple_server.exports.service import ExportView
 from apple_server.web.access import Anyone
 from apple_server.web.dependencies import StoreDep
+from apple_server.web.downloads import attachment
 from apple_server.web.waiting import Wait, until
 
 router = APIRouter(prefix="/models/{model}/versions/{version}/exports/{form}", tags=["exports"])
@@ -38,9 +38,4 @@ async def get_export(view: ViewDep, wait: Wait = 0) -> Export:
 def download_export(view: ViewDep) -> Response:
     """One ONNX graph for the shards and their vote."""
     target, content = view.download()
-    name = quote(f"{view.model}-{target.version.number}.{SUFFIXES[view.form]}")
-    headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{name}",
-        "Apple-Version": str(target.version.number),
-    }
-    return Response(content, media_type="application/octet-stream", headers=headers)
+    return attachment(content, view.model, target.version.number, SUFFIXES[view.form])

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlmodel import Session, select
+from sqlmodel import Session
 
 from apple.api import datasets as api
 from apple.api.erasures import Erasure, Terms
 from apple.data.reading import File
 from apple.data.schema import Schema
+from apple.data.wording import listed
 from apple.errors import DataError, SchemaError
 from apple_server.audit.log import record
 from apple_server.caller import Caller
@@ -21,18 +22,20 @@ from apple_server.datasets.service import (
     describe_source,
     schema_of,
 )
+from apple_server.datasets.tables import SOURCE_TERMS
 from apple_server.erasures.acceptance import accept
 from apple_server.erasures.marks import Mark
 from apple_server.erasures.reports import describe_erasure, dry_run
 from apple_server.erasures.selection import Match, Matches
 from apple_server.erasures.tombstones import Tombstones
-from apple_server.errors import ForbiddenError
-from apple_server.intake.sifting import Sieve
+from apple_server.intake.former_ids import former_rows
+from apple_server.intake.sifting import Row, Sieve
+from apple_server.intake.sources import Named, named_in, require_terms
 from apple_server.intake.storing import store_block
 from apple_server.storage.blobs import new_writer
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Dataset, Source
+from apple_server.storage.tables import Dataset
 from apple_server.tasks.intake import Arrival, Reading, read_upload
 from apple_server.workers.crew import Crew
 
@@ -58,45 +61,55 @@ class Addition:
         store = self.store
         while True:
             with store.db.read() as session:
-                schema = self._schema(session)
+                schemas = self._schemas(session)
+            schema = schemas[-1] if schemas else None
             task = partial(read_upload, store.blobs, self.writer, store.pseudonyms, self.dataset)
             pieces = list(crew.readers.run([partial(task, schema, files, self.options)]))
             arrivals = [piece for piece in pieces if isinstance(piece, Arrival)]
             (reading,) = (piece for piece in pieces if isinstance(piece, Reading))
+            former = former_rows(store, self.dataset, schemas, arrivals)
             with store.db.read() if self.options.dry_run else store.db.write() as session:
                 # Another upload may have given the dataset its schema in the meantime.
-                if self._schema(session) in (None, reading.schema):
-                    return self._admit(session, arrivals, reading)
+                if self._schemas(session) in (schemas, [reading.schema]):
+                    return self._admit(session, arrivals, former, reading)
 
-    def _schema(self, session: Session) -> Schema | None:
+    def _schemas(self, session: Session) -> list[Schema]:
+        """Each version so far."""
         dataset, declared = dataset_named(session, self.dataset), self.options.schema_
         if dataset is None or dataset.schema_version is None:
-            return declared
+            return [declared] if declared else []
         versions = [schema_of(session, dataset, n + 1) for n in range(dataset.schema_version)]
         if declared and declared not in versions:
             raise SchemaError(
                 f'Dataset "{self.dataset}" has another schema than the one given. Leave --schema '
                 f"out, or add classes and columns with `apple schema {self.dataset}`."
             )
-        return versions[-1]
+        return versions
 
-    def _admit(self, session: Session, arrivals: list[Arrival], reading: Reading) -> api.Added:
+    def _admit(
+        self,
+        session: Session,
+        arrivals: list[Arrival],
+        former: list[list[list[Row]]],
+        reading: Reading,
+    ) -> api.Added:
         options, dataset = self.options, dataset_named(session, self.dataset)
         if dataset and options.replace:
             self.caller.require_whole(dataset)
         dataset_id, has_ids = dataset.id if dataset else None, bool(reading.schema.id_column)
-        sources = self._sources(session, dataset_id, arrivals)
+        named = named_in(session, self.store.pseudonyms, dataset_id, arrivals, options)
+        require_terms(self.caller, self.dataset, named, options)
         tombstones = Tombstones(session, self.store.pseudonyms, dataset_id, has_ids)
         sieve = Sieve(session, self.caller, dataset_id, tombstones, options.replace)
-        admitted = [sieve.sift(arrival) for arrival in arrivals]
-        notes = [*reading.notes, *self._remarks(sieve, has_ids)]
-        gaining = {name: sources[name] for name in sieve.gains}
+        admitted = list(map(sieve.sift, arrivals, former))
+        notes = [*reading.notes, *self._remarks(sieve, named, has_ids)]
+        gaining = {name: named.sources[name] for name in sieve.gains}
 
         if not options.dry_run:
             dataset = dataset or create_dataset(session, self.caller, self.dataset, None)
             if dataset.schema_version is None:
                 add_schema(session, self.caller, dataset, reading.schema)
-            self._grow(session, dataset, sources, sieve)
+            self._grow(session, dataset, named, sieve)
             for arrival, kept in zip(arrivals, admitted, strict=True):
                 if kept.any():
                     store_block(self.store, session, self.writer, dataset, gaining, arrival, kept)
@@ -118,51 +131,21 @@ class Addition:
             erasure=self._erase(session, dataset, sieve) if dataset and sieve.replaced else None,
         )
 
-    def _sources(
-        self, session: Session, dataset_id: int | None, arrivals: list[Arrival]
-    ) -> dict[str, Source]:
-        """Each that the upload names. A new one is not in the session."""
-        label, evaluation = self.options.label, self.options.evaluation
-        own = session.exec(select(Source).where(Source.dataset_id == dataset_id))
-        known = {source.name: source for source in own}
-        new = partial(Source, label=label or api.DEFAULT_LABEL, evaluation=evaluation)
-        names = (name for one in arrivals for name in one.index["source"].unique().to_pylist())
-        sources = {name: known.get(name) or new(name=name) for name in dict.fromkeys(names)}
-        for name, source in sources.items():
-            if name in known and not self.caller.sees(source.label):
-                raise ForbiddenError(f'Token "{self.caller.name}" may not add to "{name}".')
-            self.caller.require(source.label)
-            if label not in (None, source.label):
-                raise DataError(
-                    f'Source "{name}" has the label "{source.label}". '
-                    f"`apple source {self.dataset} NAME --label LABEL` changes that."
-                )
-            if evaluation != source.evaluation:
-                use = "is part of the evaluation set" if source.evaluation else "is trained on"
-                raise DataError(
-                    f'Source "{name}" {use}. Give these rows another --source, or '
-                    f"{'add' if source.evaluation else 'leave out'} --evaluation."
-                )
-        return sources
-
-    def _grow(
-        self, session: Session, dataset: Dataset, sources: dict[str, Source], sieve: Sieve
-    ) -> None:
-        touched = []
-        for name, source in sources.items():
-            source.dataset_id, source.records = dataset.id, source.records + sieve.gains[name]
-            if source.records:
-                source.expires_at = self.options.expires_at or source.expires_at
-                touched.append(source)
-        session.add_all(touched)
+    def _grow(self, session: Session, dataset: Dataset, named: Named, sieve: Sieve) -> None:
+        terms = {}
+        for name, gain in sieve.gains.items():
+            session.add(source := named.sources[name])
+            source.dataset_id, source.records = dataset.id, source.records + gain
+            if name in named.lost:
+                session.delete(named.lost[name])
+            keyed = self.store.pseudonyms.of("source", name).hex()
+            terms[keyed] = source.model_dump(include=SOURCE_TERMS)
         session.flush()
-        dataset.labels = sorted({*dataset.labels, *(source.label for source in touched)})
+        dataset.labels = sorted({*dataset.labels, *(one["label"] for one in terms.values())})
         if self.options.evaluation and sieve.gains:
             outdate_scores(session, dataset)
-        counts = {"records": sieve.gains.total(), "left_out": sieve.left_out}
-        keyed = [self.store.pseudonyms.of("source", source.name) for source in touched]
-        terms = {"sources": keyed, "expires_at": self.options.expires_at}
-        record(session, self.caller.name, "records.added", dataset=dataset.name, **counts, **terms)
+        told = {"records": sieve.gains.total(), "left_out": sieve.left_out, "sources": terms}
+        record(session, self.caller.name, "records.added", dataset=dataset.name, **told)
 
     def _erase(self, session: Session, dataset: Dataset, sieve: Sieve) -> Erasure:
         keyed = partial(self.store.pseudonyms.of, "source")
@@ -173,9 +156,10 @@ class Addition:
         (erasure,) = accept(session, self.caller.name, "replace", dataset, [(Terms(), matches)])
         return describe_erasure(session, erasure)
 
-    def _remarks(self, sieve: Sieve, has_ids: bool) -> Iterator[str]:
+    def _remarks(self, sieve: Sieve, named: Named, has_ids: bool) -> Iterator[str]:
         """Refuses a correction that would only add, and leave the wrong record where it is."""
-        if self.options.replace and not has_ids:
+        only_completes = sieve.replaced and sieve.gains.total() == len(sieve.replaced)
+        if self.options.replace and not (has_ids or only_completes):
             raise DataError(
                 f'--replace finds records by their id, and "{self.dataset}" has no id column. '
                 "Take the old records out with `apple retire`, then add the new ones."
@@ -185,6 +169,13 @@ class Addition:
                 f"Rows left out, because their source, subject or record was forgotten: "
                 f"{sieve.left_out:,}. An admin can allow them again with `apple lift`."
             )
+        if sieve.incomplete:
+            yield (
+                "Known records that lack a value in a column which the schema has gained since: "
+                f"{sieve.incomplete:,}. Adding these rows with --replace fills those in."
+            )
+        if returning := [name for name in named.lost if sieve.gains[name]]:
+            yield f"The label and the expiry from before the restore hold for {listed(returning)}."
         for other, count in sieve.namesakes.most_common(1):
             if self.options.replace and not (sieve.replaced or sieve.known):
                 raise DataError(

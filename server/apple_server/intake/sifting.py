@@ -1,6 +1,7 @@
 """Which rows of an upload are new. Adding is set union."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Row(NamedTuple):
         return f"{self.file}, line {self.line}"
 
 
+Holders = defaultdict[bytes, dict[str, tuple[int, bytes]]]
+"""For an id, the sources that have such a record, each with its number and its content."""
+
+
 def rows_of(arrival: Arrival) -> list[Row]:
     return list(map(Row, *(arrival.index[name].to_pylist() for name in Row._fields)))
 
@@ -43,6 +48,8 @@ class Sieve:
     replace: bool
     gains: Counter[str] = field(default_factory=Counter)
     known: int = 0
+    incomplete: int = 0
+    """Of the known, those whose record lacks a value in a column that the schema gained since."""
     left_out: int = 0
     replaced: dict[int, Row] = field(default_factory=dict)
     """The number of each record that is corrected, and the row that corrects it."""
@@ -50,21 +57,25 @@ class Sieve:
     """For other sources, how many of the new records have an id that they use too."""
     _seen: dict[tuple[str, bytes], bytes] = field(default_factory=dict)
 
-    def sift(self, arrival: Arrival) -> NDArray[np.bool_]:
+    def sift(self, arrival: Arrival, former: Sequence[list[Row]]) -> NDArray[np.bool_]:
+        """`former` has its rows again for each set of ids that they once had."""
         rows = rows_of(arrival)
-        holders: dict[bytes, dict[str, tuple[int, bytes]]] = {}
+        holders: Holders = defaultdict(dict)
         query = select(Record.id, Source.name, Record.number, Record.content).join(Source)
-        query = query.where(self.caller.cleared(col(Source.label)))
-        for record, source, number, content in self.session.exec(
-            query.where(
-                Record.dataset_id == self.dataset_id, col(Record.id).in_({row.id for row in rows})
-            )
-        ):
-            holders.setdefault(record, {})[source] = number, content
-        return np.array([self._admit(row, holders.get(row.id, {})) for row in rows])
+        query = query.where(
+            self.caller.cleared(col(Source.label)), Record.dataset_id == self.dataset_id
+        )
+        for named in (rows, *former):
+            theirs = query.where(col(Record.id).in_({row.id for row in named}))
+            for record, source, number, content in self.session.exec(theirs):
+                holders[record][source] = number, content
+        lines = zip(rows, *former, strict=True)
+        return np.array([self._admit(row, former_selves, holders) for row, *former_selves in lines])
 
-    def _admit(self, row: Row, holders: dict[str, tuple[int, bytes]]) -> bool:
-        if self.tombstones.cover(row.source, row.id, row.subject):
+    def _admit(self, row: Row, former: Sequence[Row], holders: Holders) -> bool:
+        # A record that is held under its present id is not the one that bore a former id.
+        selves = [row] if row.source in holders[row.id] else [row, *former]
+        if any(self.tombstones.cover(one.source, one.id, one.subject) for one in selves):
             self.left_out += 1
             return False
 
@@ -76,15 +87,19 @@ class Sieve:
                 "--subject-column."
             )
         self._seen[row.source, row.id] = row.content
-        number, content = holders.get(row.source, (None, earlier))
-        if earlier or content == row.content:
+        held = next((one for one in selves if row.source in holders[one.id]), row)
+        number, content = holders[held.id].get(row.source, (None, earlier))
+        if earlier or content == held.content:
             self.known += 1
             return False
 
         if number is None:
-            self.namesakes.update(holders.keys())
+            self.namesakes.update({source for one in selves for source in holders[one.id]})
         elif self.replace:
-            self.replaced[number] = row
+            self.replaced[number] = held
+        elif held is not row:
+            self.known, self.incomplete = self.known + 1, self.incomplete + 1
+            return False
         else:
             raise DataError(
                 f'{row.where}: source "{row.source}" has a record with this id and other content. '

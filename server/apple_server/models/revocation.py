@@ -1,11 +1,30 @@
 """What becomes of a version that held forgotten data."""
 
-from sqlmodel import Session
+from dataclasses import replace
+
+from sqlmodel import Session, col, select
 
 from apple_server.audit.log import record
 from apple_server.datasets.scores import headline, stored_scores
+from apple_server.graph.taint import Downstream, downstream
+from apple_server.models.tables import CollectedVersion
 from apple_server.models.versions import aliases_of
-from apple_server.storage.tables import Dataset, Model, Version, now
+from apple_server.storage.members import Members
+from apple_server.storage.tables import Dataset, Model, Revocation, Version, now
+
+
+def reached_by(session: Session, dataset_id: int, records: Members) -> Downstream:
+    """All that is in use, and the collected versions whose downloads nobody has called back yet."""
+    found = downstream(session, dataset_id, records)
+    unrevoked = select(Version.id).join(CollectedVersion).join(Model)
+    never = col(Version.id).not_in(select(Revocation.version_id))
+    if not (collected := set(session.exec(unrevoked.where(Model.dataset_id == dataset_id, never)))):
+        return found
+    roots = dict(found.roots)
+    for key, old in downstream(session, dataset_id, records, ever=True).roots.items():
+        if theirs := {one: old.versions[one] for one in collected.intersection(old.versions)}:
+            roots.setdefault(key, replace(old, stages={}, versions={})).versions.update(theirs)
+    return Downstream(roots)
 
 
 def revoke(session: Session, actor: str, version: Version) -> list[str]:
@@ -16,7 +35,9 @@ def revoke(session: Session, actor: str, version: Version) -> list[str]:
         version.parts = {label: part | {"digest": None} for label, part in version.parts.items()}
         if aliases and (scores := stored_scores(session, [version.id]).get(version.id)):
             version.baseline = headline(scores)
-        model = session.get_one(Model, version.model_id)
-        names = {"model": model.name, "dataset": session.get_one(Dataset, model.dataset_id).name}
-        record(session, actor, "version.revoked", **names, version=version.number, aliases=aliases)
+    elif not session.get(CollectedVersion, version.id):
+        return aliases
+    model = session.get_one(Model, version.model_id)
+    names = {"model": model.name, "dataset": session.get_one(Dataset, model.dataset_id).name}
+    record(session, actor, "version.revoked", **names, version=version.number, aliases=aliases)
     return aliases

@@ -4,19 +4,17 @@ import time
 
 from sqlmodel import Session
 
-from apple.api.predictions import Scores
-from apple_server.audit.log import record
-from apple_server.datasets.scores import headline
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.layout import inherit
 from apple_server.jobs.lease import Lease
 from apple_server.models.aliases import point
+from apple_server.models.comparison import compare
 from apple_server.models.publishing import publish
 from apple_server.models.scoring import Measured, keep
 from apple_server.models.training import built, train_and_measure
 from apple_server.models.versions import aliases_of, last_heir, recipe_and_schema
-from apple_server.storage.tables import SYSTEM, Dataset, Job, Model, Version
+from apple_server.storage.tables import Job, Model, Version
 
 
 def successor_build(lease: Lease, session: Session, revoked: Version) -> Build:
@@ -34,8 +32,9 @@ def publish_successor(
     revoked.successor = successor.number
     for alias in aliases_of(session, revoked):
         point(session, job.requested_by, alias.name, successor)
-    if scores := keep(session, job, successor, measured):
-        _alert_if_worse(session, revoked, successor, scores)
+    scores = keep(session, job, successor, measured)
+    if job.kind == "erase":  # no baseline is kept for a successor that is built on request
+        compare(session, revoked, successor, scores)
     return successor
 
 
@@ -61,21 +60,3 @@ def succeed(lease: Lease) -> None:
         if build:
             version = publish_successor(session, job, version.id, build, measured)
         job.result = built(session, job, version, started, new=bool(build), notes=[])
-
-
-def _alert_if_worse(session: Session, revoked: Version, successor: Version, scores: Scores) -> None:
-    """The text leaves the old figure out, since that came from the forgotten data."""
-    model, figure = session.get_one(Model, revoked.model_id), headline(scores)
-    if (
-        revoked.baseline is None
-        or figure is None
-        or revoked.baseline - figure <= model.alert_margin
-    ):
-        return
-    successor.alert = (
-        f"The {'R²' if scores.accuracy is None else 'accuracy'} of {model.name}:{successor.number} "
-        f"is more than {model.alert_margin:g} below that of {model.name}:{revoked.number}."
-    )
-    names = {"model": model.name, "version": successor.number, "predecessor": revoked.number}
-    dataset = session.get_one(Dataset, model.dataset_id).name
-    record(session, SYSTEM, "version.alert", **names, dataset=dataset, margin=model.alert_margin)

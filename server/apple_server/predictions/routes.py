@@ -3,21 +3,22 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated
-from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from apple.api.predictions import Evaluation, Prediction, Predictions, Rows
+from apple.api.samples import Sampled, Sampling
 from apple.data.options import ReadOptions
 from apple.data.reading import read_objects
 from apple.models.ensemble import Ensemble
 from apple_server.errors import UnavailableError
 from apple_server.predictions.service import Result, Served, View
 from apple_server.settings import Settings
-from apple_server.tasks.answering import evaluate_files, predict_files
+from apple_server.tasks.answering import evaluate_files, predict_files, write_sample
 from apple_server.web.access import Anyone
 from apple_server.web.dependencies import CrewDep, SettingsDep, StoreDep
+from apple_server.web.downloads import attachment
 from apple_server.web.uploads import is_upload, parse_json, receive_upload, upload_body
 
 router = APIRouter(prefix="/models/{model}/versions/{version}", tags=["predictions"])
@@ -34,12 +35,7 @@ ViewDep = Annotated[View, Depends(_view)]
 def download(view: ViewDep) -> Response:
     """One safetensors file with all that prediction needs."""
     served, content = view.download()
-    name = quote(f"{view.model}-{served.version.number}.safetensors")
-    headers = {
-        "Content-Disposition": f"attachment; filename*=UTF-8''{name}",
-        "Apple-Version": str(served.version.number),
-    }
-    return Response(content, media_type="application/octet-stream", headers=headers)
+    return attachment(content, view.model, served.version.number, "safetensors")
 
 
 @router.get("/scores")
@@ -77,6 +73,15 @@ async def evaluate(
             lambda shards: crew.readers.call(partial(evaluate_files, shards, files, options)),
         )
     return Evaluation(**served.about(), **dict(scores), notes=notes)
+
+
+@router.post("/sample")
+async def sample(view: ViewDep, body: Sampling, crew: CrewDep, settings: SettingsDep) -> Sampled:
+    """Text from a model of documents. Neither the prompt nor the text is kept."""
+    served, written = await _patiently(
+        view, settings, lambda shards: crew.readers.call(partial(write_sample, shards, body))
+    )
+    return Sampled(**served.about(), **dict(written), notes=[])
 
 
 def _predict_rows(rows: Rows, ensemble: Ensemble) -> tuple[list[Prediction], list[str]]:

@@ -1,17 +1,19 @@
 """What has become of each copy of an erasure's data. A receipt is this, signed at the end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from apple.api import receipts as api
 from apple_server.backups.inventory import backups_holding, lost_downloads
 from apple_server.datasets.records import blocks_holding
+from apple_server.erasures.earlier import Taken, taken_before
 from apple_server.graph.stages import stages_of
 from apple_server.lineage.reach import EXPORT, Reach, model_name, place_of
-from apple_server.models.tables import AliasChange
+from apple_server.models.tables import AliasChange, CollectedVersion
 from apple_server.models.versions import aliases_of, numbered
-from apple_server.storage.members import Members, unpack
+from apple_server.storage.members import Members, union, unpack
 from apple_server.storage.tables import (
     Blob,
     Dataset,
@@ -34,6 +36,8 @@ def copies_of(session: Session, erasure: Erasure) -> api.Copies:
     ]
     stages = [stage for share in shares for stage in share.stages()]
     downloads = [download for share in shares for download in share.downloads()]
+    earlier = taken_before(session, erasure)
+    downloads += _earlier_downloads(session, earlier, downloads)
     for lost in lost_downloads(session, erasure):
         known = lost.model_dump(include=set(api.DownloadCopy.model_fields))
         downloads.append(api.DownloadCopy(**known, certain=False))
@@ -47,7 +51,22 @@ def copies_of(session: Session, erasure: Erasure) -> api.Copies:
             api.BackupCopy(id=backup.id, name=backup.name, created_at=backup.created_at)
             for backup in backups_holding(session, erasure)
         ],
+        earlier_erasures=sorted({one.erasure_id for one in earlier}),
     )
+
+
+def _earlier_downloads(
+    session: Session, earlier: Sequence[Taken], listed: Sequence[api.DownloadCopy]
+) -> list[api.DownloadCopy]:
+    known, found = {(one.model, one.version, one.at) for one in listed}, []
+    for dataset_id in sorted({one.dataset_id for one in earlier}):
+        records = union(one.records for one in earlier if one.dataset_id == dataset_id)
+        found += Reach.of(session, dataset_id, records).downloads(session)
+    return [
+        api.DownloadCopy(**dict(one), certain=False, by_earlier_erasure=True)
+        for one in found
+        if (one.model, one.version, one.at) not in known
+    ]
 
 
 class Share:
@@ -89,12 +108,14 @@ class Share:
             heir = self._heirs[version.id]
             revocation = session.get(Revocation, (self._erasure.id, version.id))
             outcome = self._outcome(self._reach.holders[version.id], replaced=heir is not None)
+            collected = session.get(CollectedVersion, version.id)
             yield api.VersionCopy(
                 model=model_name(session, version),
                 version=version.number,
                 outcome="pending" if aliases_of(session, version) else outcome,
-                revoked_at=version.revoked_at,
+                revoked_at=self._first_reached(version) if collected else version.revoked_at,
                 revoked_earlier=revocation is None,
+                collected_at=version.revoked_at if collected else None,
                 successor=heir.number if heir else None,
                 aliases_moved=self._moved(version) if revocation else [],
             )
@@ -127,6 +148,10 @@ class Share:
             if heir := self._heirs[version_id]:
                 rebuilt = {_spot(stage): stage.id for stage in stages_of(self._session, heir.id)}
                 yield from ((old.id, rebuilt[_spot(old)]) for old in held if _spot(old) in rebuilt)
+
+    def _first_reached(self, version: Version) -> datetime | None:
+        first = select(func.min(Erasure.accepted_at)).join(Revocation)
+        return self._session.exec(first.where(Revocation.version_id == version.id)).one()
 
     def _moved(self, version: Version) -> list[str]:
         """From the history, since someone may have taken an alias away while the erasure ran."""

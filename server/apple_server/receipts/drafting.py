@@ -29,7 +29,8 @@ def draft(session: Session, erasure: Erasure) -> Draft:
         "selected": [_selected(selector) for selector in selectors],
         "stages_rebuilt": len({stage.replaced_by for stage in copies.stages} - {None}),
         "copies": copies,
-        "out_of_reach": list(_out_of_reach(copies)),
+        "out_of_reach": list(_out_of_reach(report, copies)),
+        "reissued": erasure.restored,
     }
 
 
@@ -64,6 +65,8 @@ def _summary(report: erasures.Erasure, selectors: Sequence[Selector]) -> Iterato
         yield f"The registry destroyed {records}, and all that it had computed from the data."
     if report.records and report.unmatched:
         yield f"Of the ids that were named, {len(report.unmatched):,} matched nothing."
+    if report.unsearched:
+        yield f"Not searched, for lack of a subject column: {', '.join(report.unsearched)}."
     standing = sum(selector.tombstone for selector in selectors)
     if standing == len(selectors):
         yield "A tombstone stands: what was named is left out of any later upload."
@@ -71,9 +74,19 @@ def _summary(report: erasures.Erasure, selectors: Sequence[Selector]) -> Iterato
         yield "A tombstone stands for only a part of what was named."
     else:
         yield "No tombstone stands, so the data can be added again."
+    if report.restored:
+        yield (
+            "This receipt is reissued after a restore. It lists the copies that the restored "
+            "registry knows of, and one from before the restore still holds."
+        )
 
 
-def _out_of_reach(copies: api.Copies) -> Iterator[str]:
+def _out_of_reach(report: erasures.Erasure, copies: api.Copies) -> Iterator[str]:
+    if report.unsearched:
+        yield (
+            "Whatever the datasets that were not searched hold of a subject is still there, and "
+            "in their models. Only a request that names those records or their source reaches it."
+        )
     if copies.downloads:
         yield (
             "The downloads that are listed hold what was learnt from the data. "
@@ -86,11 +99,14 @@ def _out_of_reach(copies: api.Copies) -> Iterator[str]:
         )
     if copies.versions:
         yield "Predictions that were made before the request was accepted are not recalled."
-    if copies.rows:
+    if report.records:
         yield "The files that the data came from, and rows that were read out, stay where they are."
         yield "Column types and class names that were inferred from the rows stay in the schema."
-    yield (
-        "Records that were retired, corrected or forgotten before this request are accounted for, "
-        "with their downloads, on the receipts of those erasures."
-    )
+    if copies.earlier_erasures:
+        yield (
+            "The earlier erasures that are listed may have taken records of what was named, and "
+            "nothing tells any more whose those were. Their downloads and backups are listed too."
+        )
+    elif report.reason != "forget":
+        yield "Records that were erased before are accounted for on the receipts of those erasures."
     yield "The pseudonyms stay. With the registry's secret, a guessed id can be checked by them."

@@ -8,7 +8,7 @@ from sqlmodel import col, select
 from apple.api import receipts as api
 from apple_server.audit.log import record
 from apple_server.caller import Caller
-from apple_server.receipts.access import find_provable
+from apple_server.erasures.reports import find_erasure
 from apple_server.receipts.drafting import draft
 from apple_server.receipts.tables import Receipt
 from apple_server.storage.store import Store
@@ -33,7 +33,7 @@ def signing_key(store: Store) -> "SigningKey":
 
 def receipt_for(store: Store, caller: Caller, erasure_id: int) -> str:
     with store.db.read() as session:
-        find_provable(session, caller, erasure_id)
+        find_erasure(session, caller, erasure_id)
         stored = session.get(Receipt, erasure_id)
     return (stored or _issue(store, erasure_id)).envelope
 

@@ -7,7 +7,8 @@ from sqlmodel import Session, col, select
 from apple.api import receipts as api
 from apple.api.base import Page
 from apple_server.audit.reading import read_entries
-from apple_server.receipts.access import find_provable, require_auditor
+from apple_server.erasures.reports import find_erasure
+from apple_server.receipts.access import require_auditor
 from apple_server.receipts.copies import copies_of
 from apple_server.receipts.issuing import receipt_for, signing_key
 from apple_server.receipts.page import page_of
@@ -24,7 +25,7 @@ router = APIRouter(tags=["receipts"])
 def get_copies(erasure_id: Serial, store: StoreDep, caller: Eraser) -> api.Copies:
     """The outcome for each copy of the data, as it stands now."""
     with store.db.read() as session:
-        return copies_of(session, find_provable(session, caller, erasure_id))
+        return copies_of(session, find_erasure(session, caller, erasure_id))
 
 
 @router.get(

@@ -269,6 +269,10 @@ class Erasure(Table, table=True):
     records: int = 0
     stages_destroyed: int = 0
     unmatched: list[dict[str, Any]] = _json(list)
+    unsearched: list[str] = _json(list)
+    """The datasets in which its subjects could not be looked for."""
+    restored: bool = False
+    """A restore has carried it out again, or has lost its receipt."""
     accepted_at: datetime = Field(default_factory=now)
 
 
