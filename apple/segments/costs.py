@@ -27,3 +27,11 @@ def of_one_record(chains: Sequence[Chain], times: Times) -> Cost:
         stages=sum(stage.seen for stage in stages) / records,
         seconds=sum(stage.seen * times[stage.shard, stage.position] for stage in stages) / records,
     )
+
+
+def of_subtracting(arch: str) -> str:
+    """A note for an additive architecture, whose forget trains no stage again."""
+    return (
+        f"{arch} needs no shards and no slices: a forget subtracts the records. The seconds shown "
+        "for that are those of building its stage, which a forget need not do."
+    )

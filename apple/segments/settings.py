@@ -36,6 +36,14 @@ def shaping(base: Recipe | None, chosen: Settings, settings: Settings) -> Settin
     }
 
 
+def chosen_in_view(model: str) -> str:
+    """What receipts and model cards say of `data_in_view`."""
+    return (
+        f'The recipe of the model "{model}" was chosen with the data in view. An erasure takes the '
+        "data out of its weights, and does not choose the recipe again."
+    )
+
+
 def shaping_problems(recipe: Recipe) -> Iterator[str]:
     able, sources = profile(recipe.arch), (*recipe.own_shards, *recipe.last_slices)
     if sources and able.additive:

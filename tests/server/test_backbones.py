@@ -14,7 +14,7 @@ from apple_server.storage.store import Store
 from apple_server.tasks.arrow import read_table, seal_table
 from apple_server.workers.crew import Crew
 from tests.support.backbones import WORDS, tiny_backbones
-from tests.support.registry import fresh_registry
+from tests.support.registry import fresh_registry, receipt_of
 from tests.support.residue import open_blobs
 from tests.support.twins import DEVICES, forgets_exactly
 
@@ -144,6 +144,20 @@ def test_an_export_takes_the_features(registry, tmp_path):
     (answers,) = onnxruntime.InferenceSession(path).run(None, apple.encoder(path).encode(rows))
     served = registry.predict("model", rows).predictions
     np.testing.assert_allclose(answers[:, 0], [one.probabilities["a"] for one in served], atol=1e-5)
+
+
+def test_receipts_and_cards_say_that_the_backbones_own_data_is_out_of_scope(registry):
+    def said(source):
+        receipt = receipt_of(registry, registry.forget("data", sources=[source]).id)
+        return [limit for limit in receipt.out_of_reach if "out of scope" in limit]
+
+    assert not said("nobody")
+    registry.train("model", backbone="bert", **HEAD)
+    digest = registry.version("model").recipe.backbone.digest[:16]
+    for source in ("gone", "somebody else"):
+        (limit,) = said(source)
+        assert f"bert (digest {digest})" in limit
+    assert digest in registry.card("model").markdown.partition("## Limits")[2]
 
 
 def test_a_stored_recipe_gives_the_same_model_and_changed_bytes_are_refused(registry, own):

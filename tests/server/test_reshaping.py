@@ -9,7 +9,7 @@ import safetensors.numpy
 import apple
 from apple_clients.errors import ApiError
 from tests.support import patients
-from tests.support.registry import ROW, SMALL, fresh_registry
+from tests.support.registry import ROW, SMALL, fresh_registry, receipt_of
 from tests.support.residue import places_of
 from tests.support.twins import DEVICES
 
@@ -111,6 +111,26 @@ def test_only_the_shards_that_change_shape_are_trained_again(registry, rows, tmp
     inputs = apple.encoder(tmp_path / "model.onnx").encode(ROW)
     (exported,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
     np.testing.assert_allclose(exported[0], list(served.values()), atol=1e-5)
+
+
+def test_later_receipts_and_cards_say_that_the_data_was_in_view(registry, rows):
+    def said(subject):
+        receipt = receipt_of(registry, registry.forget("visits", subjects=[subject]).id)
+        return [limit for limit in receipt.out_of_reach if "data in view" in limit]
+
+    registry.add_visits(rows)
+    registry.add_visits([row.but(patient="held") for row in HELD_OUT], evaluation=True)
+    for model in ("risk", "plain"):
+        registry.train(model, "visits", "cpu", **SMALL)
+    assert not said(rows[-1].patient)
+    registry.train("risk", device="cpu", **registry.reshape("risk", LARGE).settings())
+    registry.train("risk", device="cpu", shards=2)  # what is made from such a recipe is one too
+    assert "data in view" in registry.card("risk").markdown
+    assert "data in view" not in registry.card("plain").markdown
+    for subject in (rows[0].patient, "held"):
+        (limit,) = said(subject)
+        assert '"risk"' in limit
+    assert not said("nobody")
 
 
 def test_it_proposes_nothing_without_a_reason_and_refuses_an_unknown_source(registry, rows):

@@ -9,6 +9,7 @@ from typing import IO, Annotated, Any
 
 from typer import BadParameter, Option
 
+from apple.api.base import Device
 from apple.api.jobs import Built
 from apple.api.predictions import Scores
 from apple.api.segments import Cost, Impact, Part, Place, Plan, Point, Proposal
@@ -142,7 +143,10 @@ def reshape(
             file.write(f"{proposal.recipe.model_dump_json(indent=2, exclude_none=True)}\n".encode())
     if apply and proposal.changes:
         with Client() as client:
-            job = client.start_training(proposal.model, **proposal.settings())
+            # On the version's device, or the stages that are reused would mix fingerprints.
+            on_cpu = client.version(f"{proposal.model}:{proposal.version}").device == "cpu"
+            device: Device = "cpu" if on_cpu else "auto"
+            job = client.start_training(proposal.model, device=device, **proposal.settings())
             built = client.result(own_job(client, job), Built)
         show(built, [*_proposal_view(proposal), *built_view(built)])
         return

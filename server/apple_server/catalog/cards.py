@@ -10,6 +10,7 @@ from apple.api import models as api
 from apple.api.catalog import Card, Share
 from apple.backbones.choice import out_of_scope
 from apple.data.schema import Schema
+from apple.segments.settings import chosen_in_view
 from apple_server.caller import Caller
 from apple_server.catalog.diffs import figures
 from apple_server.catalog.holdings import by_source, cleared_stages, records_of
@@ -44,7 +45,7 @@ def card(session: Session, caller: Caller, model: Model, version: Version) -> Ca
         "Scores": _scores(seen) if whole else [WITHHELD],
         "Erasures applied": _erasures(session, model, version) if whole else [WITHHELD],
         "Fingerprint": _fingerprints(stages),
-        "Limits": [LIMITS + _backbone_limit(seen)],
+        "Limits": ["\n- ".join([LIMITS, *map(plain, _limits_of_recipe(seen))])],
     }
     blocks = list(_opening(describe_model(session, model), seen))
     for heading, section in sections.items():
@@ -130,9 +131,11 @@ def _erasures(session: Session, model: Model, version: Version) -> Blocks:
         yield "`apple erasures` lists the earlier ones."
 
 
-def _backbone_limit(version: api.Version) -> str:
-    backbone = version.recipe.backbone
-    return f"\n- {plain(out_of_scope(backbone))}" if backbone else ""
+def _limits_of_recipe(version: api.Version) -> Iterator[str]:
+    if version.recipe.backbone:
+        yield out_of_scope(version.recipe.backbone)
+    if version.recipe.data_in_view:
+        yield chosen_in_view(version.model)
 
 
 def _fingerprints(stages: Sequence[Stage]) -> Blocks:

@@ -10,6 +10,7 @@ from apple.api import receipts as api
 from apple_server.erasures.reports import describe_erasure
 from apple_server.errors import ConflictError
 from apple_server.receipts.copies import copies_of
+from apple_server.receipts.recipes import limits_of_recipes
 from apple_server.storage.tables import Dataset, Erasure, ErasureJob, Job, Selector
 
 Draft = dict[str, Any]
@@ -29,7 +30,10 @@ def draft(session: Session, erasure: Erasure) -> Draft:
         "selected": [_selected(selector) for selector in selectors],
         "stages_rebuilt": len({stage.replaced_by for stage in copies.stages} - {None}),
         "copies": copies,
-        "out_of_reach": list(_out_of_reach(report, copies)),
+        "out_of_reach": [
+            *_out_of_reach(report, copies),
+            *limits_of_recipes(session, erasure, scope),
+        ],
         "reissued": erasure.restored,
     }
 

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 from apple.api import segments as api
 from apple.api.predictions import Scores
 from apple.graph.plan import Shard
+from apple.models.architecture import profile
 from apple.segments import costs
 from apple_server.catalog.holdings import records_of
 from apple_server.graph.layout import inherit
@@ -60,7 +61,7 @@ def impact(lease: Lease) -> None:
         | {"source": one.source_id, "tried": one.tried}
         for one in _sources(study, whole, order.most_sources)
     ]
-    notes = []
+    notes = [costs.of_subtracting(arch)] if profile(arch := study.recipe.arch).additive else []
     if untried := sum(not source["tried"] for source in sources):
         notes.append(f"Sources that were not tried: {untried:,}. --sources raises the bound.")
     ranked = {"shards": _ranked(shards), "sources": _ranked(sources)}

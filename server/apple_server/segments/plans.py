@@ -6,6 +6,7 @@ from sqlmodel import Session
 
 from apple.api import segments as api
 from apple.data.schema import Schema
+from apple.errors import RecipeError
 from apple.models.architecture import profile
 from apple.models.defaults import write_out
 from apple.recipe import Recipe, RecipeChoices
@@ -42,27 +43,32 @@ def plan(lease: Lease) -> None:
     study.announce(trials)
     points = [_point(study, trial).model_dump() for trial in trials]
 
-    notes = []
-    if profile(study.recipe.arch).additive:
-        notes.append(
-            f"{study.recipe.arch} needs no shards and no slices: a forget subtracts the records. "
-            f"The other points show {trials[-1].recipe.arch} in its place."
-        )
-    study.finish({"points": points, "notes": notes})
+    additive = {trial.recipe.arch for trial in trials if profile(trial.recipe.arch).additive}
+    study.finish({"points": points, "notes": [*map(costs.of_subtracting, sorted(additive))]})
 
 
 def _recipes(base: Recipe, schema: Schema, order: api.PlanOrder) -> list[Recipe]:
     """The version's own comes first."""
-    slices = order.slices or ((None,) if base.slice_by else SLICES)
-    named: dict[str, object] = {"arch": order.arch}
-    amended: Recipe | None = base
-    if profile(base.arch).additive and not order.arch:  # the default of those that have shards
-        named, amended = {"seed": base.seed, "backbone": base.backbone}, None
-    grid = (
-        RecipeChoices.model_validate(named | {"shards": shards, "slices": count})
-        for shards, count in product(order.shards, slices)
-    )
-    others = (write_out(choices, schema, base.schema_version, amended) for choices in grid)
+
+    def written(amended: Recipe | None, **named: object) -> Recipe:
+        return write_out(RecipeChoices.model_validate(named), schema, base.schema_version, amended)
+
+    def grid(amended: Recipe | None, **named: object) -> list[Recipe]:
+        counts = product(order.shards, order.slices or ((None,) if base.slice_by else SLICES))
+        return [written(amended, **named, shards=one, slices=other) for one, other in counts]
+
+    if not profile(order.arch or base.arch).additive:
+        others = grid(base, arch=order.arch)
+    elif order.arch:  # it has no counts to try
+        others = [written(base, arch=order.arch)]
+    else:
+        try:  # the default of the architectures that have shards, on the same inputs
+            others = grid(None, **base.model_dump(include={"seed", "backbone", "resolution"}))
+        except RecipeError as error:
+            raise RecipeError(
+                f"{base.arch} needs no shards and no slices, so there are no counts to try, and no "
+                f"architecture that has them can stand in for it. {error}"
+            ) from None
     return list(dict.fromkeys([base, *others]))
 
 
