@@ -1,14 +1,18 @@
-"""The accuracy of `cnn`, `resnet` and `vit` on test images they never saw, and their training time.
+"""`cnn`, `resnet` and `vit`: accuracy on the test images, and a forget's cost beside a training's.
 
-Usage: python -m benchmarks.networks MNIST_FOLDER FASHION_MNIST_FOLDER [ARCH...]
+Usage: python -m benchmarks.networks MNIST_FOLDER FASHION_MNIST_FOLDER [CASE...]
 
-It places, plans and builds as the service does, in one process, and predicts on the GPU if there
-is one.
+A case is a row's number, from 1. It places, plans and builds as the service does, with no storage.
+On a GPU the times are seconds. On a CPU they are CPU-seconds, of a shard to each worker.
 """
 
+import os
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +30,22 @@ from apple.models.build import Work, build
 from apple.models.checkpoint import Checkpoint
 from apple.models.defaults import write_out
 from apple.recipe import Recipe, RecipeChoices
+from apple_kernels import host
+
+Chain = Sequence[Checkpoint]
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+CLOCK = time.perf_counter if DEVICE == "cuda" else time.process_time
+FORGETS = 10
 CLOTHES = {"flip": True, "warp": 0}
 CASES: list[tuple[str, dict[str, Any]]] = [
-    ("MNIST", {"arch": "cnn", "shards": 20}),
     ("MNIST", {"arch": "cnn", "shards": 1}),
+    ("MNIST", {"arch": "cnn", "shards": 20}),
     ("Fashion-MNIST", {"arch": "cnn", "shards": 20}),
-    ("Fashion-MNIST", {"arch": "cnn", "shards": 20, **CLOTHES}),
     ("Fashion-MNIST", {"arch": "cnn", "shards": 1, **CLOTHES}),
-    ("MNIST", {"arch": "resnet", "shards": 20}),
+    ("Fashion-MNIST", {"arch": "cnn", "shards": 20, **CLOTHES}),
     ("Fashion-MNIST", {"arch": "resnet", "shards": 20, **CLOTHES}),
-    ("MNIST", {"arch": "vit", "shards": 20}),
+    ("Fashion-MNIST", {"arch": "vit", "shards": 20, **CLOTHES}),
 ]
 
 
@@ -51,49 +59,95 @@ def read(folder: Path) -> tuple[Schema, pa.Table, pa.Table]:
     return schema, train, test
 
 
-def chains(recipe: Recipe, schema: Schema, rows: pa.Table) -> list[Work]:
+def cut(recipe: Recipe, schema: Schema, rows: pa.Table) -> list[list[pa.Table]]:
+    """By shard and slice."""
     shards_N, slices_N = shards_of(rows, recipe, schema), slices_of(rows, recipe, schema)
-    tables = {}
-    for shard, position in set(zip(shards_N.tolist(), slices_N.tolist(), strict=True)):
-        own = rows.filter((shards_N == shard) & (slices_N == position))
-        tables[Slice(Shard("public", shard), int(position), b"", len(own))] = own
     return [
-        Work(chain, None, [tables[stage.slice] for stage in chain if stage.slice])
-        for chain in plan(recipe, schema, tables)
+        [rows.filter((shards_N == shard) & (slices_N == place)) for place in range(recipe.slices)]
+        for shard in range(recipe.shards)
     ]
 
 
-def timed(recipe: Recipe, schema: Schema, work: Sequence[Work]) -> tuple[list[Checkpoint], float]:
-    started, last = time.perf_counter(), {}
-    for outputs in build(recipe, schema, work, DEVICE):
-        last |= {output.stage.shard: output.checkpoint for output in outputs}
-    return [last[shard] for shard in sorted(last)], time.perf_counter() - started
+def work(
+    recipe: Recipe, schema: Schema, shard: int, slices: list[pa.Table], clean: Chain = ()
+) -> Work:
+    """What a shard lacks, given the checkpoints of its first stages."""
+    pieces = [Slice(Shard("public", shard), at, b"", len(rows)) for at, rows in enumerate(slices)]
+    (stages,) = plan(recipe, schema, pieces)
+    return Work(stages[len(clean) :], clean[-1] if clean else None, slices)
 
 
-def accuracy(recipe: Recipe, schema: Schema, shards: Sequence[Checkpoint], rows: pa.Table) -> float:
+def timed(recipe: Recipe, schema: Schema, wanted: Sequence[Work]) -> tuple[list[Chain], float]:
+    started, chains = CLOCK(), {}
+    for outputs in build(recipe, schema, wanted, DEVICE):
+        for output in outputs:
+            chains.setdefault(output.stage.shard, []).append(output.checkpoint)
+    return list(chains.values()), CLOCK() - started
+
+
+def warm_up(recipe: Recipe, schema: Schema, rows: pa.Table) -> None:
+    """Or the first work that is timed would pay for loading the libraries and their kernels."""
+    brief = recipe.model_copy(update={"epochs": 1, "min_steps": 0, "slices": 1})
+    timed(brief, schema, [work(brief, schema, 0, [rows.slice(0, 256)])])
+
+
+def apart(recipe: Recipe, schema: Schema, wanted: Sequence[Work]) -> tuple[list[Chain], float]:
+    """Each as a job of its own, and the sum of their times."""
+    jobs, job = [[one] for one in wanted], partial(timed, recipe, schema)
+    if DEVICE == "cuda":
+        results = list(map(job, jobs))
+    else:
+        # No more workers than forgets, so that the machine is as busy for those as for a training.
+        workers, first = min(os.cpu_count() or 1, FORGETS), (recipe, schema, wanted[0].slices[0])
+        with ProcessPoolExecutor(workers, get_context("spawn"), warm_up, first) as pool:
+            results = list(pool.map(job, jobs))
+    return [chain for (chain,), _ in results], sum(seconds for _, seconds in results)
+
+
+def forgets(
+    recipe: Recipe, schema: Schema, shards: list[list[pa.Table]], chains: list[Chain]
+) -> tuple[float, bool]:
+    """The mean time for one image, of each slice in turn, and whether the last equals its twin."""
+    missing = []
+    for shard in range(FORGETS):
+        place = shard % recipe.slices
+        left = [rows[1:] if at == place else rows for at, rows in enumerate(shards[shard])]
+        missing.append(work(recipe, schema, shard, left, chains[shard][:place]))
+    (*_, successor), seconds = apart(recipe, schema, missing)
+    (twin,), _ = timed(recipe, schema, [work(recipe, schema, shard, left)])
+    exact = twin[-1].digest() == successor[-1].digest() != chains[shard][-1].digest()
+    return seconds / FORGETS, exact
+
+
+def accuracy(recipe: Recipe, schema: Schema, chains: list[Chain], rows: pa.Table) -> float:
     net = architecture(recipe, schema)
     examples = net.encode(rows)
-    votes_NC = sum(net.predict(shard, examples, DEVICE) * shard.records for shard in shards)
+    votes_NC = sum(net.predict(last, examples, DEVICE) * last.records for *_, last in chains)
     return (votes_NC.argmax(1) == features.targets(rows, schema)).mean()
 
 
-def main(mnist: str, fashion: str, *archs: str) -> None:
+def measure(choices: dict[str, Any], schema: Schema, train: pa.Table, test: pa.Table) -> str:
+    recipe = write_out(RecipeChoices(**choices), schema, 1)
+    shards = cut(recipe, schema, train)
+    everything = [work(recipe, schema, shard, slices) for shard, slices in enumerate(shards)]
+    warm_up(recipe, schema, train)
+    chains, training = (timed if DEVICE == "cuda" else apart)(recipe, schema, everything)
+    cells = f"{accuracy(recipe, schema, chains, test):.2%} | {training:.1f} s"
+    if len(shards) < FORGETS:
+        return f"{cells} | | |"
+    one, exact = forgets(recipe, schema, shards, chains)
+    return f"{cells} | {one:.2f} s | 1/{training / one:.1f} | {'yes' if exact else 'NO'}"
+
+
+def main(mnist: str, fashion: str, *numbers: str) -> None:
     data = {"MNIST": read(Path(mnist)), "Fashion-MNIST": read(Path(fashion))}
-    print(f"On {torch.cuda.get_device_name() if DEVICE == 'cuda' else 'one CPU thread'}.\n")
-    print("| Data | Settings | Accuracy | All shards | One shard alone | With the same bits |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for name, choices in (case for case in CASES if not archs or case[1]["arch"] in archs):
-        schema, train, test = data[name]
-        recipe = write_out(RecipeChoices(**choices), schema, 1)
-        work = chains(recipe, schema, train)
-        shards, seconds = timed(recipe, schema, work)
-        one = "|"
-        if len(work) > 1:
-            (alone,), again = timed(recipe, schema, work[-1:])
-            one = f"{again:.1f} s | {'yes' if alone.digest() == shards[-1].digest() else 'NO'}"
+    where = torch.cuda.get_device_name() if DEVICE == "cuda" else host.processor()
+    print(f"{where}, torch {torch.__version__}\n")
+    print("| Data | Settings | Accuracy | Training | One forget | Share | The twin's bits |")
+    print("| --- | --- | --- | --- | --- | --- | --- |")
+    for name, choices in [CASES[int(number) - 1] for number in numbers] or CASES:
         settings = ", ".join(f"{setting} {value}" for setting, value in choices.items())
-        right = accuracy(recipe, schema, shards, test)
-        print(f"| {name} | {settings} | {right:.2%} | {seconds:.1f} s | {one} |", flush=True)
+        print(f"| {name} | {settings} | {measure(choices, *data[name])} |", flush=True)
 
 
 if __name__ == "__main__":

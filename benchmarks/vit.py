@@ -1,6 +1,6 @@
 """ViT-S/16 on a GPU: the `vit` trainer beside plain PyTorch, and what repeatability costs.
 
-python benchmarks/vit.py
+Usage: python -m benchmarks.vit
 
 The images are noise, since speed does not depend on them. Every contender runs the same module.
 """
@@ -23,7 +23,7 @@ from apple.models.vit.model import Vit
 from apple.recipe import RecipeChoices
 
 SHAPE, CLASSES, BATCH = (224, 224, 3), 1000, 256
-IMAGES, EPOCHS, PEER_STEPS = 2048, 10, 40
+IMAGES, EPOCHS, PEER_STEPS = 4096, 5, 40
 SCHEMA = Schema(kind="image", classes=tuple(map(str, range(CLASSES))), image_shape=SHAPE)
 SMALL = {"hidden": (384,), "depth": 12, "heads": 6, "patch": 16}
 TRAINING = {"shards": 1, "slices": 1, "epochs": EPOCHS, "batch_size": BATCH, "learning_rate": 1e-4}
