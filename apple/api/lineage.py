@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from apple.api.base import Body
 from apple.api.erasures import Ids, Scope, SelectorKind
 
@@ -99,6 +101,8 @@ class Trace(Body):
     exports: list[TracedStage]
     versions: list[TracedVersion]
     downloads: list[TracedDownload]
+    unsearched: list[str] = Field(default_factory=list)
+    """Datasets with no subject column. They may hold its subjects, and nothing can tell."""
     partial: bool
     """The caller is not cleared for every label, so there may be more."""
 

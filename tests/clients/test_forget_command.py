@@ -107,3 +107,5 @@ def test_datasets_that_cannot_be_searched_are_named_in_the_plan_and_the_answer(a
         outcome = apple("forget", "--all-datasets", *named, stdin="y\n")
         for shown in (outcome.err, outcome.out):
             assert "Not searched, for lack of a subject column: plain." in shown
+    assert "for lack of a subject column: plain." in apple("trace", "--subject", "7").out
+    assert "Not searched" not in apple("trace", "--source", "plain.csv").out

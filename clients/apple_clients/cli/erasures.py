@@ -58,7 +58,7 @@ def erasure_view(erasure: Erasure) -> View:
     else:
         yield warning("Nothing matched, so nothing was erased.")
     yield from _misses(erasure.unmatched)
-    yield from _unsearched(erasure.unsearched)
+    yield from unsearched(erasure.unsearched)
     if erasure.unmatched and erasure.reason == "forget":
         who = "A forget would still leave" if erasure.dry_run else f"Erasure {erasure.id} left"
         yield f"{who} {_TOMBSTONES}"
@@ -79,7 +79,7 @@ def erasures_view(filed: Sequence[Erasure]) -> View:
     if misses := [miss for erasure in filed for miss in erasure.unmatched]:
         yield from _misses(misses)
         yield f"Their erasures left {_TOMBSTONES}"
-    yield from _unsearched(sorted({name for erasure in filed for name in erasure.unsearched}))
+    yield from unsearched(sorted({name for erasure in filed for name in erasure.unsearched}))
     revoked = {(each.model, each.version): each for erasure in filed for each in erasure.revoked}
     if revoked:
         yield _revocations("revoked", revoked.values())
@@ -127,7 +127,7 @@ def _misses(unmatched: Sequence[Unmatched]) -> View:
             yield warning(f"No match for {count(len(misses), kind)}: {some(named)}.")
 
 
-def _unsearched(datasets: Sequence[str]) -> View:
+def unsearched(datasets: Sequence[str]) -> View:
     if datasets:
         yield warning(
             f"Not searched, for lack of a subject column: {', '.join(datasets)}. "

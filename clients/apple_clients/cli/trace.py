@@ -8,6 +8,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from apple.api.lineage import Naming, Origins, Trace, TracedSource
+from apple_clients.cli.erasures import unsearched
 from apple_clients.cli.output import View, count, headline, notes, show, table
 from apple_clients.client import Client
 
@@ -64,6 +65,7 @@ def _trace_view(found: Trace) -> View:
     if found.downloads:
         downloads = [(f"{d.model}:{d.version}", d.by, d.at, d.form) for d in found.downloads]
         yield from ("", table(["download of", "by", "at", "form"], downloads))
+    yield from unsearched(found.unsearched)
     yield from notes([PARTIAL] if found.partial else [])
 
 

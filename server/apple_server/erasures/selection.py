@@ -50,20 +50,19 @@ def resolve(
     """For each request. They are looked up together, since a list may hold thousands."""
     marks = {mark for ids in requests for mark in all_marks(pseudonyms, ids)}
     hits = [(dataset, marked(session, pseudonyms, dataset.id, marks)) for dataset in datasets]
-    blind = _without_subjects(session, datasets) if any(ids.subjects for ids in requests) else []
-    return [_matches(session, pseudonyms, hits, blind, ids) for ids in requests]
-
-
-def _without_subjects(session: Session, datasets: Sequence[Dataset]) -> list[str]:
-    """There, "no match" would read as "not in the data", which nobody knows."""
-    schemas = {one.name: schema_of(session, one) for one in datasets if one.schema_version}
-    blind = [name for name, schema in schemas.items() if not schema.subject_column]
-    if blind and len(blind) == len(schemas):
+    blind = without_subjects(session, datasets) if any(ids.subjects for ids in requests) else []
+    if blind and len(blind) == sum(bool(dataset.schema_version) for dataset in datasets):
         raise InvalidError(
             f"{', '.join(blind[:5])}: there is no subject column, so no subject can be found. "
             "Name the person's records or their source instead."
         )
-    return blind
+    return [_matches(session, pseudonyms, hits, blind, ids) for ids in requests]
+
+
+def without_subjects(session: Session, datasets: Sequence[Dataset]) -> list[str]:
+    """There, "no match" would read as "not in the data", which nobody knows."""
+    declared = (dataset for dataset in datasets if dataset.schema_version)
+    return [one.name for one in declared if not schema_of(session, one).subject_column]
 
 
 def _matches(

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, func, select
 from apple.api import lineage as api
 from apple_server.caller import Caller
 from apple_server.erasures.marks import Mark, all_marks, marked, marks_of
-from apple_server.erasures.selection import datasets_in
+from apple_server.erasures.selection import datasets_in, without_subjects
 from apple_server.graph.layout import slices_of
 from apple_server.lineage.reach import EXPORT, Reach, labels_of, model_name, place_of
 from apple_server.models.versions import aliases_of
@@ -26,6 +26,8 @@ def trace(
     found = api.Trace(
         ids=[], sources=[], stages=[], exports=[], versions=[], downloads=[], partial=partial
     )
+    if query.subjects:
+        found.unsearched = without_subjects(session, datasets)
     held: dict[Mark, set[tuple[int, int]]] = defaultdict(set)
     for dataset in datasets:
         named = marked(session, pseudonyms, dataset.id, marks)
