@@ -90,4 +90,4 @@ def main(data: Path, shard_counts: Sequence[int]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), [int(shards) for shards in sys.argv[2:]] or [1, 20])
+    main(Path(sys.argv[1]), [int(shards) for shards in sys.argv[2:]] or [1, 4])

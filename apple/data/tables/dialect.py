@@ -5,7 +5,6 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import count, islice
 
 from apple.data.files import File
@@ -21,12 +20,28 @@ _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
 
 
+@dataclass
+class Doubt:
+    """Tells of the first place alone, since a file of prose may have thousands."""
+
+    note: Note
+    is_told: bool = False
+
+    def __call__(self, file: str, line: int) -> None:
+        if not self.is_told:
+            self.note(
+                f"{file}, line {line} and perhaps others: quotes join lines that could be rows; "
+                "each such value is one text"
+            )
+        self.is_told = True
+
+
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
     has_stray_quotes: bool = False
     """Then each line is a row, whose quotes count only if they pair up within it."""
-    doubt: Note | None = None
+    doubt: Doubt | None = None
     """Hears of a value whose lines would be rows by themselves. Without it, that is an error."""
 
     def rows(
@@ -58,7 +73,7 @@ class Dialect:
         ):
             return
         if self.doubt:
-            self.doubt(f"{file}: quotes join lines that could be rows; each such value is one text")
+            self.doubt(file, row.line)
         else:
             raise DataError(
                 f"{file}, line {row.line}: a quote joins {len(lines)} lines that are rows by "
@@ -89,7 +104,7 @@ def detect_dialect(file: File, encoding: str, request: Request) -> Dialect:
         request.note(f"{file.name}: in lines whose quotes do not pair up, they are plain text")
         return Dialect(delimiter, has_stray_quotes=True)
     # Programs that separate by anything but a tab must quote their prose, and do it properly.
-    return Dialect(delimiter, doubt=cache(request.note) if request.holds_prose else None)
+    return Dialect(delimiter, doubt=Doubt(request.note) if request.holds_prose else None)
 
 
 def _likeliest_delimiter(file: str, lines: Sequence[str], request: Request) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from apple.data import rows
 from apple.data.cells import Cell, CellError, Cells, Places, as_id, as_prose
@@ -24,6 +25,8 @@ class TableReader:
         self._table = table
         self._schema = schema
         self._options = options
+        self._note = note
+        self._empty_texts = 0
         self._keys = set(map(column_key, table.names))
         is_number = schema.task == "regress"
         target = [Column(name=schema.target, type="number")] if schema.target and is_number else []
@@ -50,6 +53,8 @@ class TableReader:
             yield maker.records(columns)
         if not cells:
             raise no_rows(self._table.file)
+        if self._empty_texts:
+            self._note(f"{self._table.file}: rows whose text is empty: {self._empty_texts:,}")
 
     def _has(self, name: str | None) -> bool:
         return name is not None and column_key(name) in self._keys
@@ -112,7 +117,9 @@ class TableReader:
     def _features(self, cells: Mapping[str, Cells]) -> dict[str, pa.Array]:
         if text_column := self._schema.text_column:
             texts = cells[column_key(text_column)]
-            return {rows.TEXT: texts.spread(texts.parsed(as_prose), pa.string())}
+            prose = texts.spread(texts.parsed(as_prose), pa.string())
+            self._empty_texts += len(prose.filter(pc.equal(prose, "")))
+            return {rows.TEXT: prose}
         return {
             rows.feature(column): self._notation.values(cells[column.key], column)
             for column in self._schema.columns

@@ -16,10 +16,14 @@ def propose_for_text(
     """`tables` leaves out the files of plain text, and so may be empty."""
     if set(map(column_key, hints.types)) - {column_key(hints.target or "")}:
         raise SchemaError("A text dataset has no features to give a type. Leave --type out.")
+    is_unconfirmed = options.columns and not hints.text_column
     if tables:
         hints = _with_text_column(tables, hints, options, note)
     if not are_documents(hints):
-        return propose_for_tables(tables, hints, options, note)
+        schema = propose_for_tables(tables, hints, options, note)
+        if is_unconfirmed:
+            _check_not_swapped(tables[0].file, schema)
+        return schema
     roles = ("target", "id_column", "subject_column", "source_column")
     return Schema.checked(
         {
@@ -36,6 +40,19 @@ def are_documents(hints: SchemaHints) -> bool:
     return hints.task == "generate" or (hints.task is None and hints.target is None)
 
 
+def _is_prose(text: str) -> bool:
+    return text.count(" ") >= 3
+
+
+def _check_not_swapped(file: str, schema: Schema) -> None:
+    """As the names of classes, the texts would outlive every forget."""
+    if 2 * sum(map(_is_prose, schema.classes)) > len(schema.classes):
+        raise SchemaError(
+            f"{file}: the target {quoted(schema.target)} looks like the text. Check the order of "
+            "--columns; if it is right, pass --text-column."
+        )
+
+
 def _with_text_column(
     tables: Sequence[Table], hints: SchemaHints, options: ReadOptions, note: Note
 ) -> SchemaHints:
@@ -50,7 +67,7 @@ def _with_text_column(
             + the_columns(names.values(), 100)
         )
     text_column = names[column_key(hints.text_column)] if hints.text_column else left.pop()
-    if hints.text_column is None and not options.columns and text_column.count(" ") >= 3:
+    if hints.text_column is None and not options.columns and _is_prose(text_column):
         # As a column's name it would be lost as a record, and outlive every forget.
         raise SchemaError(
             f"{tables[0].file}: {quoted(text_column)} looks like a text, not like a header. If the "

@@ -84,9 +84,24 @@ def test_one_column_of_documents_keeps_its_commas_and_line_breaks(header, option
 
 def test_lines_of_a_quoted_text_may_look_like_rows():
     notes = []
-    upload = 'y,text\na,"Hello\nworld, hi"\nb,no\n'
+    upload = 'y,text\na,"Hello\nworld, hi"\nb,"Bye\nall, now"\n'
     assert texts(first_add(upload, notes=notes, kind="text", target="y"))[0] == "Hello\nworld, hi"
-    assert "quotes join lines" in notes[0]
+    (note,) = notes
+    assert "line 2 and perhaps others: quotes join lines" in note
+
+
+def test_rows_with_no_text_are_kept_and_counted():
+    notes = []
+    upload = file('{"text": "a"}\n{"text": " "}\n{"text": null}\n', "t.jsonl")
+    assert texts(first_add(upload, notes=notes, kind="text")) == ["a", "", ""]
+    assert notes == ["t.jsonl: rows whose text is empty: 2"]
+
+
+def test_texts_never_become_classes_because_columns_were_named_in_the_wrong_order():
+    upload, options = "ham\tsee you at ten\nspam\twin a prize now\n", {"columns": ["text", "y"]}
+    with pytest.raises(SchemaError, match="Check the order of --columns"):
+        propose(upload, options, kind="text", target="y")
+    assert len(propose(upload, options, text_column="text", target="y").classes) == 2
 
 
 def test_a_first_text_never_becomes_the_name_of_its_column():
@@ -169,7 +184,7 @@ def test_what_does_not_fit_text_is_refused_with_the_remedy():
     with pytest.raises(SchemaError, match="no target and no classes"):
         propose(CSV, task="generate", target="label")
     with pytest.raises(SchemaError, match="generate is for text"):
-        propose(CSV, kind="table", task="generate", target="label")
+        propose("x,y\n1,a\n2,b\n", kind="table", task="generate", target="y")
     with pytest.raises(SchemaError, match="no other features"):
         labelled.extended(columns=(Column(name="age", type="number"),))
 
