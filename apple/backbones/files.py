@@ -118,7 +118,8 @@ def _on_hub(backbone: Backbone, file: str, download: bool) -> Path:
     # The client's own errors of the network differ from release to release.
     except Exception as error:
         remedy = (
-            f"and the hub cannot be reached ({type(error).__name__}). Try again when it can."
+            f"and the hub refuses it or cannot be reached ({type(error).__name__}). "
+            "Check the name, the revision and the network."
             if download
             else "any more. `apple train` fetches it again."
         )
