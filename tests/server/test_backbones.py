@@ -207,9 +207,9 @@ def test_a_reader_looks_again_when_a_block_gets_its_features(registry):
 
 
 def test_a_forget_needs_no_backbone_and_leaves_no_features(registry, crew, own, tmp_path):
-    add_texts(registry, tmp_path, "held-out", evaluation=True)
     recipe = {**HEAD, "backbone": own.name, "place_by": "record"}
     registry.train("head", **recipe)
+    add_texts(registry, tmp_path, "held-out", evaluation=True)  # scoring caches its features
     registry.train("adapted", arch="lora", backbone=own.name, place_by="record", **TINY)
     before = stored_features(registry.home)
     theirs = {cached for text, cached in before if text in texts_of("gone")}

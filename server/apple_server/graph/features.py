@@ -37,7 +37,7 @@ def cache_features(
 ) -> None:
     """For the layout's records and the evaluation set. What it leaves out is computed when read."""
     # Destruction waits for an erasure's preparation, and must not wait for a backbone.
-    if lease.urgent or not layout or not reads_features(recipe):
+    if lease.urgent or not reads_features(recipe):
         return
     store, pool, dataset_id = lease.store, lease.crew.trainers[device], lease.job.dataset_id
     with store.db.read() as session:

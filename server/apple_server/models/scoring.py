@@ -14,6 +14,7 @@ from apple_server.caller import OWNER, Caller
 from apple_server.datasets.records import rows_holding
 from apple_server.datasets.scores import KIND, stored_scores
 from apple_server.graph.derived import derived_key, record_derived
+from apple_server.graph.features import cache_features
 from apple_server.graph.stages import heads, stages_of
 from apple_server.jobs.lease import Lease
 from apple_server.models.versions import recipe_and_schema
@@ -115,6 +116,8 @@ def score(lease: Lease) -> None:
                 recipe_and_schema(session, version),
                 stages_of(session, version.id),
             )
+        # Or every later forget would run the backbone over the new records.
+        cache_features(lease, recipe, schema, {}, lease.crew.nearest(version.device))
         measured = measure(lease, recipe, schema, stages)
         with lease.commit() as (session, job):
             keep(session, job, version, measured)
