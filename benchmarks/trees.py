@@ -18,10 +18,10 @@ from sklearn.preprocessing import OrdinalEncoder
 from apple.api.predictions import Scores
 from apple.data.options import ReadOptions
 from apple.data.reading import File, read_records
+from apple.data.rows import feature
 from apple.data.schema import Schema
 from apple.models.features import targets
 from apple.models.scores import score_classes, score_values
-from apple.models.trees.cells import categorical, cells
 from apple_clients import Client
 from apple_clients.demo import hospitals
 from benchmarks.public_data import Split, adult, diabetes
@@ -46,29 +46,30 @@ def wine(data: Path, scratch: Path) -> Split:
     return every_fifth([red], scratch, target="quality", task="regress")
 
 
-def peer(schema: Schema, split: Split) -> Scores:
-    """With its defaults. It takes 255 categories a column, so the rarer ones become one."""
+def peer(schema: Schema, split: Split, ranks: bool) -> Scores:
+    """With its defaults. A category is its rank in the alphabet, or one of 255 with no order."""
 
     def read(paths: Sequence[Path]) -> tuple[np.ndarray, np.ndarray]:
         files = [File(path.name, partial(path.open, "rb")) for path in paths]
         options = ReadOptions(**split.scoring) if paths == split.test else training
         rows = pa.concat_tables(read_records(files, schema, options, purpose="evaluate"))
-        return cells(rows, schema), targets(rows, schema)
+        columns = [np.asarray(rows[feature(column)], object) for column in schema.columns]
+        return np.stack(columns, axis=1), targets(rows, schema)
 
     training = ReadOptions(columns=split.adding.get("columns"))
     (train_ND, known_N), (test_MD, truth_M) = read(split.train), read(split.test)
-    if any(kinds := categorical(schema)):
-        coder = OrdinalEncoder(
-            max_categories=255, handle_unknown="use_encoded_value", unknown_value=np.nan
-        )
+    if any(kinds := [column.type == "category" for column in schema.columns]):
+        unknown = {"handle_unknown": "use_encoded_value", "unknown_value": np.nan}
+        coder = OrdinalEncoder(max_categories=None if ranks else 255, **unknown)
         train_ND[:, kinds] = coder.fit_transform(train_ND[:, kinds])
         test_MD[:, kinds] = coder.transform(test_MD[:, kinds])
+    train_ND, test_MD = train_ND.astype(float), test_MD.astype(float)
+    settings = {"categorical_features": None if ranks else kinds, "random_state": 0}
     if schema.task == "regress":
-        model = HistGradientBoostingRegressor(categorical_features=kinds, random_state=0)
-        return score_values(model.fit(train_ND, known_N).predict(test_MD), truth_M)
-    model = HistGradientBoostingClassifier(categorical_features=kinds, random_state=0)
-    chances_MC = model.fit(train_ND, known_N).predict_proba(test_MD)
-    return score_classes(chances_MC, truth_M, schema.classes)
+        model = HistGradientBoostingRegressor(**settings).fit(train_ND, known_N)
+        return score_values(model.predict(test_MD), truth_M)
+    model = HistGradientBoostingClassifier(**settings).fit(train_ND, known_N)
+    return score_classes(model.predict_proba(test_MD), truth_M, schema.classes)
 
 
 def report(data: str, model: str, scores: Scores) -> None:
@@ -88,7 +89,9 @@ def main(data: Path) -> None:
                 client.train(name, name, arch="trees", shards=shards)
                 scores = client.evaluate(name, *split.test, **split.scoring)
                 report(name, f"`trees`, {shards} shard{'s' * (shards > 1)}", scores)
-            report(name, "scikit-learn", peer(client.schema(name).schema_, split))
+            for way, ranks in (("as such", False), ("as ranks", True)):
+                scores = peer(client.schema(name).schema_, split, ranks)
+                report(name, f"scikit-learn, categories {way}", scores)
 
 
 if __name__ == "__main__":
