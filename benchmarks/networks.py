@@ -1,13 +1,14 @@
 """`cnn`, `resnet` and `vit`: accuracy on the test images, and a forget's cost beside a training's.
 
-Usage: python -m benchmarks.networks MNIST_FOLDER FASHION_MNIST_FOLDER [CASE...]
+Usage: python -m benchmarks.networks MNIST_FOLDER FASHION_MNIST_FOLDER [CASE...] [OPTIONS]
 
-A case is a row's number, from 1. It places, plans and builds as the service does, with no storage.
+It places, plans and builds as the service does, with no storage.
 On a GPU the times are seconds. On a CPU they are CPU-seconds, of a shard to each worker.
 """
 
+import argparse
+import json
 import os
-import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -24,6 +25,7 @@ from apple.data.reading import File, propose_schema, read_records
 from apple.data.schema import Schema
 from apple.graph.placement import shards_of, slices_of
 from apple.graph.plan import Shard, Slice, plan
+from apple.graph.schedule import schedule
 from apple.models import features
 from apple.models.architecture import architecture
 from apple.models.build import Work, build
@@ -36,8 +38,9 @@ Chain = Sequence[Checkpoint]
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CLOCK = time.perf_counter if DEVICE == "cuda" else time.process_time
-FORGETS = 10
+FORGETS, HELD_OUT = 10, 10_000
 CLOTHES = {"flip": True, "warp": 0}
+LARGER = {"hidden": (32, 64, 128), "epochs": 40}
 CASES: list[tuple[str, dict[str, Any]]] = [
     ("MNIST", {"arch": "cnn", "shards": 1}),
     ("MNIST", {"arch": "cnn", "shards": 20}),
@@ -46,6 +49,9 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     ("Fashion-MNIST", {"arch": "cnn", "shards": 20, **CLOTHES}),
     ("Fashion-MNIST", {"arch": "resnet", "shards": 20, **CLOTHES}),
     ("Fashion-MNIST", {"arch": "vit", "shards": 20, **CLOTHES}),
+    ("MNIST", {"arch": "cnn", "shards": 20, "epochs": 60}),
+    ("Fashion-MNIST", {"arch": "cnn", "shards": 30, **CLOTHES, **LARGER}),
+    ("MNIST", {"arch": "cnn", "shards": 1, "epochs": 60}),
 ]
 
 
@@ -69,7 +75,7 @@ def cut(recipe: Recipe, schema: Schema, rows: pa.Table) -> list[list[pa.Table]]:
 
 
 def work(
-    recipe: Recipe, schema: Schema, shard: int, slices: list[pa.Table], clean: Chain = ()
+    recipe: Recipe, schema: Schema, shard: int, slices: Sequence[pa.Table], clean: Chain = ()
 ) -> Work:
     """What a shard lacks, given the checkpoints of its first stages."""
     pieces = [Slice(Shard("public", shard), at, b"", len(rows)) for at, rows in enumerate(slices)]
@@ -105,18 +111,19 @@ def apart(recipe: Recipe, schema: Schema, wanted: Sequence[Work]) -> tuple[list[
 
 
 def forgets(
-    recipe: Recipe, schema: Schema, shards: list[list[pa.Table]], chains: list[Chain]
-) -> tuple[float, bool]:
-    """The mean time for one image, of each slice in turn, and whether the last equals its twin."""
+    recipe: Recipe, schema: Schema, shards: list[list[pa.Table]], chains: Sequence[Chain]
+) -> list[Work]:
+    """What forgetting one image leaves to build, for an image of each slice in turn."""
     missing = []
     for shard in range(FORGETS):
         place = shard % recipe.slices
         left = [rows[1:] if at == place else rows for at, rows in enumerate(shards[shard])]
         missing.append(work(recipe, schema, shard, left, chains[shard][:place]))
-    (*_, successor), seconds = apart(recipe, schema, missing)
-    (twin,), _ = timed(recipe, schema, [work(recipe, schema, shard, left)])
-    exact = twin[-1].digest() == successor[-1].digest() != chains[shard][-1].digest()
-    return seconds / FORGETS, exact
+    return missing
+
+
+def steps(recipe: Recipe, wanted: Sequence[Work]) -> int:
+    return sum(len(schedule(recipe, stage).rates_T) for one in wanted for stage in one.stages)
 
 
 def accuracy(recipe: Recipe, schema: Schema, chains: list[Chain], rows: pa.Table) -> float:
@@ -134,21 +141,40 @@ def measure(choices: dict[str, Any], schema: Schema, train: pa.Table, test: pa.T
     chains, training = (timed if DEVICE == "cuda" else apart)(recipe, schema, everything)
     cells = f"{accuracy(recipe, schema, chains, test):.2%} | {training:.1f} s"
     if len(shards) < FORGETS:
-        return f"{cells} | | |"
-    one, exact = forgets(recipe, schema, shards, chains)
-    return f"{cells} | {one:.2f} s | 1/{training / one:.1f} | {'yes' if exact else 'NO'}"
+        return f"{cells} | | | |"
+
+    missing, last = forgets(recipe, schema, shards, chains), FORGETS - 1
+    successors, seconds = apart(recipe, schema, missing)
+    (twin,), _ = timed(recipe, schema, [work(recipe, schema, last, missing[last].slices)])
+    exact = twin[-1].digest() == successors[last][-1].digest() != chains[last][-1].digest()
+    one, fewer = seconds / FORGETS, steps(recipe, everything) / steps(recipe, missing) * FORGETS
+    shares = f"1/{training / one:.1f} | 1/{fewer:.1f}"
+    return f"{cells} | {one:.2f} s | {shares} | {'yes' if exact else 'NO'}"
 
 
-def main(mnist: str, fashion: str, *numbers: str) -> None:
-    data = {"MNIST": read(Path(mnist)), "Fashion-MNIST": read(Path(fashion))}
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mnist", type=Path)
+    parser.add_argument("fashion", type=Path)
+    parser.add_argument("cases", type=int, nargs="*", help=f"from 1 to {len(CASES)}")
+    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, over each case's")
+    parser.add_argument("--held-out", action="store_true", help="score the last training images")
+    asked = parser.parse_args()
+    data = {"MNIST": read(asked.mnist), "Fashion-MNIST": read(asked.fashion)}
     where = torch.cuda.get_device_name() if DEVICE == "cuda" else host.processor()
     print(f"{where}, torch {torch.__version__}\n")
-    print("| Data | Settings | Accuracy | Training | One forget | Share | The twin's bits |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    for name, choices in [CASES[int(number) - 1] for number in numbers] or CASES:
+    costs = "Training | One forget | Of the time | Of the steps"
+    print(f"| Case | Data | Settings | Accuracy | {costs} | The twin's bits |")
+    print("| --- " * 9 + "|")
+    for number in asked.cases or range(1, len(CASES) + 1):
+        name, choices = CASES[number - 1]
+        (schema, train, test), choices = data[name], choices | asked.settings
+        if asked.held_out:
+            train, test = train[:-HELD_OUT], train[-HELD_OUT:]
         settings = ", ".join(f"{setting} {value}" for setting, value in choices.items())
-        print(f"| {name} | {settings} | {measure(choices, *data[name])} |", flush=True)
+        cells = measure(choices, schema, train, test)
+        print(f"| {number} | {name} | {settings} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -12,11 +12,11 @@ import onnxruntime
 import pytest
 
 import apple
-from apple_clients.errors import ErasureFailed
+from apple_clients.errors import ErasureFailed, JobFailed
 from apple_server.workers.crew import TRAINING, Crew
 from apple_server.workers.pool import Pool
 from tests.support import patients
-from tests.support.nets import QUICK, TINY, pictures
+from tests.support.nets import AUGMENTED, QUICK, TINY, offer, pictures
 from tests.support.registry import fresh_registry
 from tests.support.residue import checkpoint_digests, open_blobs
 from tests.support.twins import DEVICES, forgets_exactly
@@ -41,7 +41,7 @@ def add_pictures(tmp_path):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("arch", TINY)
 def test_a_network_forgets_exactly(crew, add_pictures, tmp_path, arch, device):
-    recipe = {"arch": arch, "shards": 2, "shift": 1, "flip": True, **QUICK, **TINY[arch]}
+    recipe = {"arch": arch, "shards": 2, **AUGMENTED, **QUICK, **TINY[arch]}
     download = tmp_path / "model.safetensors"
     download.write_bytes(
         forgets_exactly(crew, add_pictures, {"sources": ["gone"]}, device, **recipe)
@@ -67,6 +67,7 @@ def installed(tmp_path_factory):
     source, site = shutil.copytree(EXAMPLE, folder / "source"), str(folder / "site")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
     subprocess.run([*pip, "--no-build-isolation", "--target", site, source], check=True)
+    offer(Path(site), "theirs", ["own_generator"])
     with pytest.MonkeyPatch.context() as patch, closing(Crew(1)) as crew:
         patch.setenv("PYTHONPATH", site, prepend=os.pathsep)
         patch.syspath_prepend(site)
@@ -83,6 +84,15 @@ def test_an_own_module_forgets_exactly(installed, add_pictures, device):
 
     forgets_exactly(installed[0], add_visits, {"sources": ["east"]}, device, **GATED)
     forgets_exactly(installed[0], add_pictures, {"sources": ["gone"]}, device, **GATED)
+
+
+def test_a_module_that_cannot_repeat_itself_trains_nothing(installed, add_pictures):
+    with fresh_registry(installed[0]) as registry:
+        add_pictures(registry, False)
+        with pytest.raises(JobFailed, match="is refused: two runs with the same seed differ"):
+            registry.train("model", "data", **GATED | {"module": "own_generator"})
+        assert not checkpoint_digests(open_blobs(registry.home))
+        assert registry.train("model", module="gated").version == 1
 
 
 def test_a_forget_destroys_although_the_package_is_gone(installed, add_pictures, tmp_path):

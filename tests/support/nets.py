@@ -1,6 +1,7 @@
 """Small pictures, and training a network on them with no registry."""
 
 import numpy as np
+import pytest
 
 from apple.data.schema import Schema
 from apple.graph.plan import Shard, Slice, plan
@@ -9,12 +10,14 @@ from apple.models.defaults import write_out
 from apple.models.features import Examples
 from apple.recipe import RecipeChoices
 
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 SHAPE = (9, 12, 3)
 TINY = {
     "cnn": {"hidden": (8, 8), "dropout": 0.1},
     "resnet": {"hidden": (8, 8)},
     "vit": {"hidden": (16,), "depth": 1, "heads": 2, "patch": 4},
 }
+AUGMENTED = {"shift": 2, "warp": 0.2, "flip": True}
 QUICK = {"slices": 2, "epochs": 2, "batch_size": 16}
 
 
@@ -55,3 +58,12 @@ def train(net, shards=(0,), device="cpu"):
         ]
         parents = [learned.checkpoint for learned in net.train(lessons, device)]
     return parents
+
+
+def offer(folder, package, names):
+    """Installs, in that folder, a package that offers these of `own_modules`."""
+    record = folder / f"{package}-2.5.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text(f"Name: {package}\nVersion: 2.5\n")
+    lines = [f"{name} = tests.support.own_modules:{name}" for name in names]
+    (record / "entry_points.txt").write_text("\n".join(["[apple.architectures]", *lines]))

@@ -17,9 +17,16 @@ from apple.models.exporting import to_onnx
 from apple.models.nets import state
 from apple.models.nets.repeatable import seeded
 from apple.streams import Stream
-from tests.support.nets import SHAPE, TINY, examples_of, network, pictures, train
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+from tests.support.nets import (
+    AUGMENTED,
+    DEVICES,
+    SHAPE,
+    TINY,
+    examples_of,
+    network,
+    pictures,
+    train,
+)
 
 
 def digests(checkpoints):
@@ -30,13 +37,13 @@ def digests(checkpoints):
 @pytest.mark.parametrize("arch", TINY)
 def test_a_shard_has_the_same_bits_alone_as_among_others(arch, device):
     shards = range(12 if device == "cuda" else 3)
-    net = network(arch=arch, shift=2, warp=0.2, flip=True)
+    net = network(arch=arch, **AUGMENTED)
     together = digests(train(net, shards, device))
     assert net.backend(device).name == {"cpu": "cpu", "cuda": "graphs"}[device]
     assert len(set(together)) == len(shards)
     for shard in (1, shards[-1]):
         torch.manual_seed(shard)
-        alone = train(network(arch=arch, shift=2, warp=0.2, flip=True), [shard], device)
+        alone = train(network(arch=arch, **AUGMENTED), [shard], device)
         assert digests(alone) == [together[shard]]
 
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from apple.errors import RecipeError
-from tests.support.nets import examples_of, network, pictures, train
+from tests.support.nets import DEVICES, examples_of, network, offer, pictures, train
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 FAULTS = {
     "python_random": "it reads Python's `random`",
     "numpy_random": "it reads NumPy's global generator",
@@ -35,14 +34,6 @@ PATHS = {
     "draws_on_the_host": "eager",
     "synchronises": "eager",
 }
-
-
-def offer(folder, package, names):
-    record = folder / f"{package}-2.5.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text(f"Name: {package}\nVersion: 2.5\n")
-    lines = [f"{name} = tests.support.own_modules:{name}" for name in names]
-    (record / "entry_points.txt").write_text("\n".join(["[apple.architectures]", *lines]))
 
 
 @pytest.fixture(autouse=True)
