@@ -38,9 +38,8 @@ def compute(rows: pa.Table, recipe: Recipe, schema: Schema, device: Device) -> N
         records = list(pixels(rows, schema))
 
     def forward(inputs: batches.Inputs) -> NDArray[np.float32]:
-        features_BD: NDArray[np.float32]
-        features_BD = network(torch.from_numpy(inputs).to(device)).cpu().numpy()
-        return features_BD
+        features_BD: torch.Tensor = network(torch.from_numpy(inputs).to(device))
+        return features_BD.cpu().numpy()
 
     with repeatable.deterministic(), torch.inference_mode(), torch.autocast(device, enabled=False):
         return batches.apply(forward, records, BATCH[device], backbone.width or 0)

@@ -74,7 +74,7 @@ class Forest:
     def followed_by(self, later: "Forest") -> "Forest":
         offset = np.int32(len(self.next_M))
         moved = {"roots_T": later.roots_T + offset, "next_M": later.next_M + offset}
-        joined = {
+        joined: dict[str, NDArray[Any]] = {
             name: np.concatenate([getattr(self, name), moved.get(name, getattr(later, name))])
             for name in (field.name for field in fields(self)[1:])
         }

@@ -66,8 +66,8 @@ def _recipes(base: Recipe, schema: Schema, order: api.PlanOrder) -> list[Recipe]
             others = grid(None, **base.model_dump(include={"seed", "backbone", "resolution"}))
         except RecipeError as error:
             raise RecipeError(
-                f"{base.arch} needs no shards and no slices, so there are no counts to try, and no "
-                f"architecture that has them can stand in for it. {error}"
+                f"{base.arch} needs no shards and no slices, so it has no counts to try. "
+                f"Train a model that has them, and plan that one. {error}"
             ) from None
     return list(dict.fromkeys([base, *others]))
 
