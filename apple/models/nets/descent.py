@@ -1,5 +1,6 @@
 """One step of AdamW on a module, and a stage as a run of such steps."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,11 +45,11 @@ class Run:
     def batches(self, scratch: Scratch, steps: int) -> Iterator[tuple[Tensors, Tensor]]:
         """Up to `steps` batches at a time, each tensor as [steps, batch, ...], and their rates."""
         data = tuple(map(scratch.reach, self.data))
-        plans = (scratch.reach(part).split(steps) for part in (self.rows_TB, self.draws_TBK))
-        rates = scratch.reach(self.rates_T).split(steps)
+        plans = (torch.split(scratch.reach(part), steps) for part in (self.rows_TB, self.draws_TBK))
+        rates = torch.split(scratch.reach(self.rates_T), steps)
         for rows_SB, draws_SBK, rates_S in zip(*plans, rates, strict=True):
             made = self.batch(data, rows_SB.flatten(), draws_SBK.flatten(0, 1))
-            yield tuple(tensor.unflatten(0, rows_SB.shape) for tensor in made), rates_S
+            yield tuple(torch.unflatten(tensor, 0, rows_SB.shape) for tensor in made), rates_S
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Trained:
 
     @property
     def finite(self) -> bool:
-        return all(np.isfinite(values).all() for values in (self.loss, *self.tensors.values()))
+        return math.isfinite(self.loss) and all(np.isfinite(t).all() for t in self.tensors.values())
 
 
 @dataclass(frozen=True)

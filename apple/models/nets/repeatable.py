@@ -56,7 +56,7 @@ def deterministic(poison: bool = False) -> Iterator[None]:
         # `use_deterministic_algorithms` does the same, but spends seconds importing the compiler.
         undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
         torch.set_deterministic_debug_mode("error")
-        with sdpa_kernel(_ATTENTION), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with sdpa_kernel(_ATTENTION), torch.enable_grad():
             yield
 
 

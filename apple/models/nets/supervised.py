@@ -69,7 +69,7 @@ class Supervised(Net[Encoded]):
         with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=half):
             parts = [
                 self.forward(module, tuple(tensor.to(device) for tensor in rows))
-                for rows in zip(*(tensor.split(size) for tensor in inputs), strict=True)
+                for rows in zip(*(torch.split(tensor, size) for tensor in inputs), strict=True)
             ]
         outputs_NC = torch.cat(parts).float().cpu()
         if self.schema.task == "regress":
