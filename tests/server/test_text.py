@@ -101,3 +101,9 @@ def test_a_download_predicts_and_samples_as_the_service_does(registry, tmp_path)
     written = model.sample("note", length=40, seed=7).text
     assert written == registry.sample("model", "note", length=40, seed=7).text
     assert len(written) == 40
+
+
+def test_every_message_of_the_sms_set_is_a_record(registry, shared_data):
+    path, reading = shared_data / "sms-spam/SMSSpamCollection", {"columns": ["label", "text"]}
+    assert registry.add("sms", path, kind="text", target="label", **reading).records == 5574
+    assert registry.add("sms", path, **reading).known == 5574
