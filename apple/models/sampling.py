@@ -18,9 +18,9 @@ from apple.streams import Stream
 BETWEEN_DOCUMENTS = "\n\n"
 
 _FIRST = np.r_[0x00:0x80, 0xC2:0xF5, BOUNDARY]
-_LATER = np.r_[0x80:0xC0]
+_LATER: NDArray[np.int64] = np.r_[0x80:0xC0]
 # After these, UTF-8 rules out overlong forms, surrogates, and what lies beyond Unicode.
-_AFTER = {
+_AFTER: dict[bytes, NDArray[np.int64]] = {
     b"": _FIRST,
     b"\xe0": np.r_[0xA0:0xC0],
     b"\xed": np.r_[0x80:0xA0],

@@ -109,7 +109,7 @@ def test_no_person_and_no_reference_is_lost_in_another():
         ("8,T-2,soon", "no date"),
         ("8,T-2,1926-01-01", "write a date as"),
         (",T-2,2026-01-01", "has no id"),
-        ("8,8,2026-01-01", "cannot be the forgotten id"),
+        ("8,8,2026-01-01", "cannot hold the forgotten id"),
     ],
 )
 def test_a_faulty_request_is_refused_with_its_line(row, message):

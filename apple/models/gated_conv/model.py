@@ -71,7 +71,7 @@ class GatedConv(Net[Documents]):
         module, back = self.loaded(checkpoint), reach(self.recipe.depth)
         bytes_P = torch.from_numpy(examples.bytes_P)
         given = []
-        for index, next_T in enumerate(bytes_P.roll(-1).split(BYTES_AT_ONCE)):
+        for index, next_T in enumerate(torch.split(bytes_P.roll(-1), BYTES_AT_ONCE)):
             start = index * BYTES_AT_ONCE
             read_1T = bytes_P[None, max(start - back, 0) : start + len(next_T)].long()
             logits_TS = module(read_1T)[0, -len(next_T) :]

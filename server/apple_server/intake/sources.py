@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlmodel import Session, select
 
@@ -39,7 +40,7 @@ def named_in(
     names = (name for one in arrivals for name in one.index["source"].unique().to_pylist())
     named = Named({}, {})
     for name in dict.fromkeys(names):
-        terms = asked
+        terms: dict[str, Any] = asked
         if lost and (former := lost.get(pseudonyms.of("source", name))):
             named.lost[name], terms = former, former.model_dump(include=SOURCE_TERMS)
         named.sources[name] = known.get(name) or Source(name=name, **terms)
