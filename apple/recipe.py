@@ -15,6 +15,7 @@ from apple.errors import RecipeError
 from apple.value import Value
 
 Arch = Literal[
+    "ridge",
     "linear",
     "mlp",
     "lora",
@@ -55,6 +56,7 @@ Warp = Annotated[float, Field(ge=0, le=0.5)]
 ModuleName = Annotated[str, Field(max_length=200)]
 Sparsity = Annotated[float, Field(ge=0, lt=1)]
 Buckets = Annotated[int, Field(ge=0, le=65_536)]
+Penalties = Annotated[tuple[Annotated[float, Field(gt=0, le=1e12)], ...], Field(max_length=16)]
 NumberBits = Annotated[tuple[Annotated[int, Field(ge=0, le=52)], ...], Field(max_length=8)]
 
 
@@ -146,6 +148,10 @@ class Recipe(Value):
     """How many inputs the hashed categories of a table share."""
     number_bits: NumberBits = ()
     """A number is also hashed as a category, once for each count of mantissa bits kept."""
+    filters: Hidden = ()
+    """How many random ones each layer of convolutions has."""
+    penalties: Penalties = ()
+    """On the squares of the weights. A stage takes the one that does best on its own records."""
     depth: Depth = 0
     """Blocks in a row, or the most levels of a tree."""
     heads: Heads = 1
@@ -223,6 +229,8 @@ class RecipeChoices(Value):
     hidden: Hidden | None = None
     buckets: Buckets | None = None
     number_bits: NumberBits | None = None
+    filters: Hidden | None = None
+    penalties: Penalties | None = None
     depth: Depth | None = None
     heads: Heads | None = None
     patch: Patch | None = None

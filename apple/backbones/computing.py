@@ -14,7 +14,7 @@ from apple.backbones import batches
 from apple.backbones.choice import pinned
 from apple.backbones.files import require_extra
 from apple.backbones.network import Network, TextNetwork, load
-from apple.data.rows import IMAGE
+from apple.data.rows import pixels
 from apple.data.schema import Schema
 from apple.models.architecture import Device
 from apple.models.nets import repeatable
@@ -43,15 +43,6 @@ def compute(rows: pa.Table, recipe: Recipe, schema: Schema, device: Device) -> N
 
     with repeatable.deterministic(), torch.inference_mode(), torch.autocast(device, enabled=False):
         return batches.apply(forward, records, BATCH[device], backbone.width or 0)
-
-
-def pixels(rows: pa.Table, schema: Schema) -> NDArray[np.uint8]:
-    """As [rows, height, width, channels]."""
-    assert schema.image_shape
-    images = rows[IMAGE].combine_chunks()
-    size = images.type.byte_width
-    flat = np.frombuffer(images.buffers()[1], np.uint8, len(rows) * size, images.offset * size)
-    return flat.reshape(-1, *schema.image_shape)
 
 
 def shared(backbone: Backbone, resolution: int, device: Device) -> Network:

@@ -2,7 +2,9 @@
 
 import math
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from apple.data.schema import Column, Schema
 
@@ -25,6 +27,15 @@ FEATURE_TYPES = {"number": pa.float64(), "category": pa.string(), "date": pa.tim
 def feature(column: Column) -> str:
     """The Arrow column of a feature: float64, string or timestamp[us], null where missing."""
     return f"x.{column.key}"
+
+
+def pixels(rows: pa.Table, schema: Schema) -> NDArray[np.uint8]:
+    """As [rows, height, width, channels]."""
+    assert schema.image_shape
+    images = rows[IMAGE].combine_chunks()
+    size = images.type.byte_width
+    flat = np.frombuffer(images.buffers()[1], np.uint8, len(rows) * size, images.offset * size)
+    return flat.reshape(-1, *schema.image_shape)
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:

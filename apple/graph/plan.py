@@ -42,6 +42,8 @@ class Stage:
     slice: Slice | None
     """None where no record falls at this position."""
     seen: int
+    family: bytes = b""
+    """Shared by the stages of this shard and these settings, whatever their records."""
 
 
 Chain = tuple[Stage, ...]
@@ -49,8 +51,13 @@ Chain = tuple[Stage, ...]
 
 
 def slice_key(records: Iterable[bytes]) -> bytes:
-    """Covers each record's pseudonym. Those are keyed, so every key of a plan is."""
-    return hashlib.sha256(b"".join(sorted(records))).digest()
+    """The sum of the records' pseudonyms. Those are keyed, so nobody can aim at a sum."""
+    return _key(sum(map(int.from_bytes, records)))
+
+
+def key_without(key: bytes, records: Iterable[bytes]) -> bytes:
+    """The key of a slice that has lost these records. It needs none of the others."""
+    return _key(int.from_bytes(key) - int.from_bytes(slice_key(records)))
 
 
 def plan(recipe: Recipe, schema: Schema, slices: Iterable[Slice]) -> list[Chain]:
@@ -65,12 +72,12 @@ def plan(recipe: Recipe, schema: Schema, slices: Iterable[Slice]) -> list[Chain]
 
 def _chain(recipe: Recipe, settings: bytes, shard: Shard, own: Sequence[Slice]) -> Iterator[Stage]:
     """A change in one slice renames its stage and all that follow, and none before."""
-    key = _hash(settings, shard.label, shard.stream(recipe))
+    key = family = _hash(settings, shard.label, shard.stream(recipe))
     seen = 0
     for position, piece in _positions(recipe, own):
         key = _hash(key, position, piece.key if piece else None)
         seen += piece.records if piece else 0
-        yield Stage(key, shard, position, piece, seen)
+        yield Stage(key, shard, position, piece, seen, family)
 
 
 def _positions(recipe: Recipe, own: Sequence[Slice]) -> Iterable[tuple[int, Slice | None]]:
@@ -95,6 +102,10 @@ def _settings(recipe: Recipe, schema: Schema) -> bytes:
     if recipe.shards == "each":  # its shards are numbered another way, so they are not shared
         settings["shards"] = recipe.shards
     return json.dumps(settings, sort_keys=True).encode()
+
+
+def _key(total: int) -> bytes:
+    return (total % 2**128).to_bytes(16)
 
 
 def _hash(*parts: bytes | str | int | None) -> bytes:

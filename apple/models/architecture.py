@@ -25,6 +25,7 @@ Encoded = TypeVar("Encoded")
 """Rows in the form that one architecture reads."""
 
 ARCHITECTURES: dict[Arch, str] = {
+    "ridge": "apple.models.ridge:PROFILE",
     "linear": "apple.models.dense:PROFILE",
     "mlp": "apple.models.dense:PROFILE",
     "lora": "apple.models.lora:PROFILE",
@@ -45,12 +46,16 @@ class Lesson(Generic[Encoded]):
     parent: Checkpoint | None
     examples: Encoded
     targets_N: NDArray[Any]
+    cores: int = 1
+    """How many it may use, where that changes no bit."""
 
 
 @dataclass(frozen=True)
 class Learned:
     checkpoint: Checkpoint
     loss: float
+    sums: Checkpoint | None = None
+    """What an `Additive` architecture can amend. No prediction reads it."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,14 @@ class Architecture(Protocol[Encoded]):
 
     def predict(self, checkpoint: Checkpoint, examples: Encoded) -> NDArray[np.float64]:
         """For each example, the probability of each class, or the one value."""
+
+
+@runtime_checkable
+class Additive(Architecture[Encoded], Protocol):
+    def amend(
+        self, sums: Checkpoint, added: pa.Table, removed: pa.Table, device: Device, cores: int
+    ) -> Learned | None:
+        """The very bytes that `train` gives on the changed records, or None if it must be asked."""
 
 
 @runtime_checkable

@@ -34,21 +34,22 @@ class Output:
     backend: Backend
     seconds: float
     """Of the step that it shared with the other chains."""
+    sums: Checkpoint | None = None
 
 
 def build(
-    recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device
+    recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device, cores: int = 1
 ) -> Iterator[list[Output]]:
     """Yields each step's outputs as soon as they exist."""
     alike: dict[Recipe, list[Work]] = {}
     for chain in work:
         alike.setdefault(recipe.of_shard(chain.stages[0].shard.index), []).append(chain)
     for own, chains in alike.items():  # shards of different shapes cannot share a launch
-        yield from _build(own, schema, chains, device)
+        yield from _build(own, schema, chains, device, cores)
 
 
 def _build(
-    recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device
+    recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device, cores: int
 ) -> Iterator[list[Output]]:
     model = architecture(recipe, schema)
     backend = model.backend(device)
@@ -64,12 +65,12 @@ def _build(
     for step in range(max(len(chain.stages) for chain in work)):
         started = time.perf_counter()
         active = [index for index, chain in enumerate(work) if step < len(chain.stages)]
-        lessons = [Lesson(work[i].stages[step], parents[i], *encoded[i]) for i in active]
+        lessons = [Lesson(work[i].stages[step], parents[i], *encoded[i], cores) for i in active]
         learned = model.train(lessons, device)
         for index, result in zip(active, learned, strict=True):
             parents[index] = result.checkpoint
         seconds = time.perf_counter() - started
         yield [
-            Output(lesson.stage, result.checkpoint, result.loss, backend, seconds)
+            Output(lesson.stage, result.checkpoint, result.loss, backend, seconds, result.sums)
             for lesson, result in zip(lessons, learned, strict=True)
         ]

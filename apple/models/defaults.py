@@ -12,9 +12,9 @@ from apple.recipe import Arch, Recipe, RecipeChoices
 from apple.segments.settings import SHAPING, shaping, shaping_problems
 
 PREFERRED: dict[Kind, tuple[Arch, ...]] = {
-    "table": ("mlp",),
-    "image": ("mlp",),
-    "text": ("mlp", "gated-conv"),
+    "table": ("ridge", "mlp"),
+    "image": ("ridge", "mlp"),
+    "text": ("ridge", "mlp", "gated-conv"),
 }
 """With no architecture named, the first of these that has every setting that is named."""
 
@@ -57,11 +57,11 @@ def _kept(base: Recipe, chosen: Settings, schema: Schema) -> Settings:
     if _backbone_name({**kept, **chosen}) != _backbone_name(kept):
         kept = {name: kept[name] for name in _OF_ANY_MODEL}
     if (arch := chosen.get("arch", base.arch)) != base.arch:
-        frozen = {name: kept[name] for name in ("backbone", "resolution") if name in kept}
+        frozen: Settings = {name: kept[name] for name in ("backbone", "resolution") if name in kept}
         if not _learns(arch, schema) or _foreign(arch, schema, frozen):
             frozen = {}
         alike = profile(arch).additive == profile(base.arch).additive
-        return {name: kept[name] for name in (_OF_ANY_MODEL if alike else ["seed"])} | frozen
+        return {name: kept[name] for name in (_OF_ANY_MODEL if alike else ["seed"])} | {**frozen}
     if chosen.get("optimizer", base.optimizer) != base.optimizer:
         return {name: kept[name] for name in kept.keys() - {"learning_rate", "weight_decay"}}
     return kept
@@ -72,14 +72,18 @@ def _backbone_name(settings: Settings) -> str:
 
 
 def _preferred(schema: Schema, named: Settings) -> Arch:
-    """Where none fits, the last, whose error then lists what it has."""
+    """Whoever names shards or slices wants an architecture that has a use for them."""
     sharded = any(name in named for name in (*_PLACEMENT, "own_shards", "last_slices"))
-    candidates = [
-        arch
-        for arch in PREFERRED[schema.kind]
-        if _learns(arch, schema) and not (sharded and profile(arch).additive)
-    ] or list(PREFERRED[schema.kind])
-    return next((arch for arch in candidates if not _misfit(arch, schema, named)), candidates[-1])
+
+    def objections(arch: Arch) -> tuple[int, bool, bool]:
+        own = profile(arch)
+        return (
+            len(_foreign(arch, schema, named)),
+            not own.suits(schema, named),
+            sharded and own.additive,
+        )
+
+    return min((arch for arch in PREFERRED[schema.kind] if _learns(arch, schema)), key=objections)
 
 
 def _learns(arch: Arch, schema: Schema) -> bool:
@@ -102,7 +106,8 @@ def _misfit(arch: Arch, schema: Schema, named: Settings) -> str | None:
         return None
     others = [other for other in able if not _foreign(other, schema, named)]
     instead = f", or choose --arch {' or '.join(others)}" if others else ""
-    return f"On this dataset {arch} has no setting {' and no '.join(foreign)}. Leave that out{instead}."
+    lacking = " and no ".join(foreign)
+    return f"On this dataset {arch} has no setting {lacking}. Leave that out{instead}."
 
 
 def _placement(schema: Schema) -> Settings:

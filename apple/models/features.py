@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from apple.backbones import features as backbone
 from apple.data import rows as fields
+from apple.data.rows import pixels
 from apple.data.schema import Column, Schema
 from apple.recipe import Recipe
 
@@ -38,21 +39,13 @@ def input_width(recipe: Recipe, schema: Schema) -> int:
 
 
 def encode(rows: pa.Table, recipe: Recipe, schema: Schema) -> Examples:
-    width = input_width(recipe, schema)
+    width, numbers_NK = input_width(recipe, schema), numbers(rows, schema)
     if schema.image_shape:
-        images = rows[fields.IMAGE].combine_chunks()
-        pixels = np.frombuffer(images.buffers()[1], np.uint8, offset=images.offset * width)
-        pixels_ND = pixels[: len(rows) * width].reshape(-1, width).copy()
-        return Examples(pixels_ND, np.empty((len(rows), 0)))
+        return Examples(pixels(rows, schema).reshape(-1, width).copy(), numbers_NK)
 
-    columns = sorted(schema.columns, key=lambda column: column.key)
-    numeric = [column for column in columns if column.type != "category"]
-    numbers_NK = np.empty((len(rows), len(numeric)))
-    for place, column in enumerate(numeric):
-        numbers_NK[:, place] = _floats(rows[fields.feature(column)])
-
+    columns, count = sorted(schema.columns, key=lambda column: column.key), numbers_NK.shape[1]
     inputs_ND = np.zeros((len(rows), width), np.float32)
-    inputs_ND[:, len(numeric) : 2 * len(numeric)] = np.isnan(numbers_NK)
+    inputs_ND[:, count : 2 * count] = np.isnan(numbers_NK)
     tokens = [
         token
         for column in (columns if recipe.buckets else ())
@@ -60,10 +53,19 @@ def encode(rows: pa.Table, recipe: Recipe, schema: Schema) -> Examples:
     ]
     if tokens:
         buckets_NT, signs_NT = (np.stack(parts).T for parts in zip(*tokens, strict=True))
-        first_bucket_N1 = np.arange(len(rows))[:, None] * width + 2 * len(numeric)
+        first_bucket_N1 = np.arange(len(rows))[:, None] * width + 2 * count
         # Row by row, which keeps to the cache. The sums are small whole numbers, and so exact.
         np.add.at(inputs_ND.ravel(), (buckets_NT + first_bucket_N1).ravel(), signs_NT.ravel())
     return Examples(inputs_ND, numbers_NK)
+
+
+def numbers(rows: pa.Table, schema: Schema) -> NDArray[np.float64]:
+    """The number and date columns in order of name, NaN where missing."""
+    numeric = [column for column in schema.columns if column.type != "category"]
+    numbers_NK = np.empty((len(rows), len(numeric)))
+    for place, column in enumerate(sorted(numeric, key=lambda column: column.key)):
+        numbers_NK[:, place] = _floats(rows[fields.feature(column)])
+    return numbers_NK
 
 
 def targets(rows: pa.Table, schema: Schema) -> NDArray[Any]:
@@ -76,30 +78,31 @@ def targets(rows: pa.Table, schema: Schema) -> NDArray[Any]:
 def _tokens(
     values: pa.ChunkedArray, column: Column, recipe: Recipe
 ) -> Iterator[tuple[NDArray[np.int32], NDArray[np.float32]]]:
-    """For each way of reading a column as a category: each row's bucket, and its sign or 0."""
+    """For each of the column's hashes: each row's bucket, and its sign or 0."""
     present_N = np.asarray(values.is_valid())
-    for hash_N in _hashes(values, column, recipe):
+    for hash_N in hashes(values, column, recipe.number_bits):
         bucket_N = (hash_N >> np.uint64(1)) % np.uint64(recipe.buckets)
         sign_N = (hash_N & np.uint64(1)).astype(np.float32) * 2 - 1
         yield bucket_N.astype(np.int32), sign_N * present_N
 
 
-def _hashes(
-    values: pa.ChunkedArray, column: Column, recipe: Recipe
+def hashes(
+    values: pa.ChunkedArray, column: Column, number_bits: tuple[int, ...]
 ) -> Iterator[NDArray[np.uint64]]:
+    """Each row's hash, for each way of reading the column as a category."""
     if column.type == "category":
         # A vocabulary would put the categories' text into the model; a hash does not.
         distinct = values.fill_null("").combine_chunks().dictionary_encode()
-        hashes = [_hash(column.key, text) for text in distinct.dictionary.to_pylist()]
-        yield np.array(hashes, np.uint64).take(np.asarray(distinct.indices))
+        known = [_hash(column.key, text) for text in distinct.dictionary.to_pylist()]
+        yield np.array(known, np.uint64).take(np.asarray(distinct.indices))
     elif column.type == "date":
         for part in ("month", "day_of_week", "hour"):
             part_N = np.asarray(pc.call_function(part, [values]).fill_null(0)).astype(np.uint64)
-            yield _mix(part_N ^ _hash(column.key, part))
+            yield mix(part_N ^ _hash(column.key, part))
     else:
         bits_N = (_floats(values) + 0.0).view(np.uint64)
-        for kept in recipe.number_bits:
-            yield _mix(bits_N >> np.uint64(52 - kept) ^ _hash(column.key, str(kept)))
+        for kept in number_bits:
+            yield mix(bits_N >> np.uint64(52 - kept) ^ _hash(column.key, str(kept)))
 
 
 def _floats(values: pa.ChunkedArray) -> NDArray[np.float64]:
@@ -113,7 +116,7 @@ def _hash(column: str, text: str) -> np.uint64:
     return np.uint64(int.from_bytes(digest, "little"))
 
 
-def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """The finalizer of SplitMix64."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)

@@ -29,3 +29,5 @@ class Profile:
     """Whether its shards may differ in `hidden` and `sparsity`."""
     additive: bool = False
     """Whether its class is `Additive`, so that it needs neither shards nor slices."""
+    suits: Callable[[Schema, Settings], bool] = lambda _schema, _named: True
+    """Whether it is a good default there, given the settings that are named."""

@@ -1,11 +1,15 @@
 """Standardised numbers. A scaling belongs to a stage, and sees only what that stage sees."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from apple.models.checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from apple.export.graph import Graph
 
 FARTHEST = 16.0
 """In standard deviations. One wild input must not blow up a step or outvote the other shards."""
@@ -41,6 +45,14 @@ class Scaling:
         with np.errstate(all="ignore"):
             scaled_NK = np.clip((numbers_NK - self.center_K) / self.spread_K, -FARTHEST, FARTHEST)
         return np.where(np.isnan(scaled_NK) | (self.spread_K == 0), 0, scaled_NK).astype(np.float32)
+
+    def onnx(self, graph: "Graph", numbers: str) -> str:
+        """`apply`. It subtracts in float64, since float32 cannot hold a date."""
+        spread_K = np.where(self.spread_K == 0, np.inf, self.spread_K)
+        exact = graph.op("Div", graph.op("Sub", numbers, self.center_K), spread_K)
+        scaled = graph.cast(exact, np.float32)
+        filled = graph.op("Where", graph.op("IsNaN", scaled), np.float32(0), scaled)
+        return graph.op("Clip", filled, np.float32(-FARTHEST), np.float32(FARTHEST))
 
     def undo(self, scaled_NK: NDArray[np.float32]) -> NDArray[np.float64]:
         return scaled_NK * self.spread_K + self.center_K

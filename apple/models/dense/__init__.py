@@ -50,4 +50,5 @@ PROFILE = Profile(
     kinds=("table", "image", "text"),
     exports=True,
     reshapes=True,
+    suits=lambda schema, named: schema.kind != "text" or "backbone" in named,
 )

@@ -11,7 +11,7 @@ from apple.export.graph import Graph
 from apple.export.products import Bytes, Floats
 from apple.models.checkpoint import Checkpoint
 from apple.models.features import input_width
-from apple.models.scaling import FARTHEST, Scaling
+from apple.models.scaling import Scaling
 from apple.recipe import Recipe
 
 FirstProduct = Callable[[Checkpoint, NDArray[np.float32]], str]
@@ -70,16 +70,7 @@ class DenseGraph:
             if not count:
                 return counted
             # Never rounded: they are few, and one far out would drown the rest of its row.
-            scaled = Floats(graph, self._scaled(numbers, Scaling.stored(shard, "numbers")))
+            scaled = Floats(graph, Scaling.stored(shard, "numbers").onnx(graph, numbers))
             return graph.op("Add", counted, scaled.times(matrix_DH[:count]))
 
         return product
-
-    def _scaled(self, numbers: str, scaling: Scaling) -> str:
-        """`Scaling.apply`. It subtracts in float64, since float32 cannot hold a date."""
-        graph = self.graph
-        spread_K = np.where(scaling.spread_K == 0, np.inf, scaling.spread_K)
-        exact = graph.op("Div", graph.op("Sub", numbers, scaling.center_K), spread_K)
-        scaled = graph.cast(exact, np.float32)
-        filled = graph.op("Where", graph.op("IsNaN", scaled), np.float32(0), scaled)
-        return graph.op("Clip", filled, np.float32(-FARTHEST), np.float32(FARTHEST))

@@ -13,6 +13,7 @@ from apple.backbones.choice import pinned
 from apple.backbones.features import width
 from apple.backbones.network import Network, TextNetwork
 from apple.backbones.tokens import PADDING
+from apple.data.rows import pixels
 from apple.models.architecture import Device
 from apple.models.lora.adapters import Adapted
 from apple.models.nets import state
@@ -33,7 +34,7 @@ class Lora(Supervised[Inputs]):
 
     def encode(self, rows: pa.Table, device: Device = "cpu") -> Inputs:
         if not isinstance(network := self._backbone(), TextNetwork):
-            return computing.pixels(rows, self.schema).copy()
+            return pixels(rows, self.schema).copy()
         tokens_NL = np.full((len(rows), network.tokens.most), PADDING, np.int32)
         for room_L, tokens in zip(tokens_NL, network.tokens.of(rows), strict=True):
             room_L[: len(tokens)] = tokens

@@ -41,6 +41,7 @@ def train(
     resolution: Annotated[int | None, _setting("N", "The side of the backbone's images.")] = None,
     rank: Annotated[int | None, _setting("N", "Of lora's adapters.")] = None,
     hidden: Annotated[str | None, _setting("N,N,...", "The widths of the hidden layers.")] = None,
+    penalties: Annotated[str | None, _setting("X,X,...", "Those that ridge tries.")] = None,
     shards: Annotated[str | None, _setting("N|each", "Per label, or one for each source.")] = None,
     place_by: Annotated[PlaceBy | None, _setting(None, "What decides a record's shard.")] = None,
     slices: Annotated[int | None, _setting("N", "Checkpoints in each shard.")] = None,
@@ -74,7 +75,8 @@ def train(
         backbone=_backbone(backbone),
         resolution=resolution,
         rank=rank,
-        hidden=_widths(hidden),
+        hidden=_listed(int, hidden, "--hidden", "widths such as 128 or 256,64"),
+        penalties=_listed(float, penalties, "--penalties", "numbers such as 4 or 0.5,8"),
         shards=_number_or("each", shards, "--shards"),
         place_by=place_by,
         slices=slices,
@@ -99,11 +101,11 @@ def _backbone(typed: str | None) -> str | None:
     return str(Path(typed).expanduser().resolve()) if typed and typed[0] in ".~" else typed
 
 
-def _widths(listed: str | None) -> list[int] | None:
+def _listed(kind: type[float], typed: str | None, option: str, example: str) -> list[float] | None:
     try:
-        return None if listed is None else [int(width) for width in listed.split(",")]
+        return None if typed is None else [kind(part) for part in typed.split(",")]
     except ValueError:
-        raise BadParameter("write widths such as 128 or 256,64.", param_hint="--hidden") from None
+        raise BadParameter(f"write {example}.", param_hint=option) from None
 
 
 def _number_or(word: str, typed: str | None, option: str) -> int | str | None:

@@ -140,6 +140,7 @@ def upgrade() -> None:
         sa.Column("records", sa.Integer(), nullable=False),
         sa.Column("blob_id", sa.String(), nullable=True),
         sa.Column("members", sa.LargeBinary(), nullable=False),
+        sa.Column("departed", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["dataset_id"], ["dataset.id"], name="fk_slice_dataset_id"),
         sa.PrimaryKeyConstraint("id", name="pk_slice"),
     )
@@ -277,6 +278,8 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("seen", sa.Integer(), nullable=False),
         sa.Column("blob_id", sa.String(), nullable=True),
+        sa.Column("sums_id", sa.String(), nullable=True),
+        sa.Column("family", sa.LargeBinary(), nullable=True),
         sa.Column("digest", sa.String(), nullable=True),
         sa.Column("started_from", sa.String(), nullable=True),
         sa.Column("loss", sa.Float(), nullable=True),
@@ -294,6 +297,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_stage_key", "stage", ["key"])
     op.create_index("ix_stage_slice_id", "stage", ["slice_id"])
+    op.create_index("ix_stage_sums_id", "stage", ["sums_id"])
     op.create_index("ix_stage_state", "stage", ["state"])
     op.create_index("ix_stage_version_id", "stage", ["version_id"])
     op.create_table(

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sqlmodel import Session, and_, col, or_, select
 
 from apple.api import datasets as api
@@ -29,16 +30,30 @@ def remaining(session: Session, dataset_id: int, members: Members) -> Members:
     return members_of(session.exec(numbers.where(among(col(Record.number), members.tolist()))))
 
 
+def contents_of(
+    session: Session, dataset_id: int, members: Members, label: str | None = None
+) -> dict[int, bytes]:
+    """The pseudonym of each that remains. With a label, only of those whose source has it."""
+    query = select(Record.number, Record.content).where(
+        Record.dataset_id == dataset_id, among(col(Record.number), members.tolist())
+    )
+    if label is not None:
+        query = query.join(Source).where(Source.label == label)
+    return dict(session.exec(query).all())
+
+
 def blocks_holding(session: Session, dataset_id: int, members: Members) -> list[Block]:
     """In the order of their records."""
     if not len(members):
         return []
-    spanning = select(Block).where(
+    spanning = select(Block.id, Block.first, Block.last).where(
         Block.dataset_id == dataset_id,
         Block.first <= int(members[-1]),
         Block.last >= int(members[0]),
     )
-    blocks = session.exec(spanning.order_by(col(Block.first)))
+    ids, firsts, lasts = np.array([*map(tuple, session.exec(spanning))], np.int64).reshape(-1, 3).T
+    hit = ids[members.searchsorted(firsts) < members.searchsorted(lasts, "right")].tolist()
+    blocks = session.exec(select(Block).where(among(col(Block.id), hit)).order_by(col(Block.first)))
     return [block for block in blocks if overlap(unpack(block.members), members)]
 
 

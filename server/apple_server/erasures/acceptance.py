@@ -9,7 +9,7 @@ from sqlmodel import Session, col, delete, func, insert, select
 
 from apple.api.erasures import Reason, Terms
 from apple_server.audit.log import record
-from apple_server.datasets.records import blocks_holding
+from apple_server.datasets.records import blocks_holding, contents_of
 from apple_server.datasets.tables import LostSource
 from apple_server.erasures.selection import Match, Matches
 from apple_server.graph.taint import taint
@@ -97,11 +97,12 @@ def _take_out(
     shares: Sequence[tuple[Erasure, Match]],
 ) -> None:
     records = union(match.records for _, match in shares)
+    contents = contents_of(session, dataset.id, records)
     if reason != "relabel":  # those stay in the dataset, and only leave the shards of the old label
         _remove_records(session, dataset, records)
     found = reached_by(session, dataset.id, records)
     aliases = {version.id: revoke(session, actor, version) for version in found.versions}
-    taint(session, found)
+    taint(session, found, contents)
     dataset.erasures += 1  # ends the lease of whichever job is at work on it
 
     job = _job_for(session, dataset)

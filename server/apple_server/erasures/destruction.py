@@ -1,10 +1,12 @@
 """Destroying all that the accepted requests of a dataset have tainted."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from sqlmodel import Session, col, select, update
 
 from apple_server.errors import StoreError
+from apple_server.graph.shortcuts import awaits_shortcut
 from apple_server.graph.taint import doom_tainted
 from apple_server.jobs.lease import Lease
 from apple_server.storage.members import Members, members_of, pack, unpack
@@ -17,12 +19,19 @@ from apple_server.tasks.cutting import Cut, rewrite
 def destroy(lease: Lease) -> None:
     """Each step can be done again, so a crash between two of them loses nothing."""
     store = lease.store
+    # Read before the doom, so that the rows of a later forget outlast the sums that hold them.
+    with store.db.read() as session:
+        tainted = select(Block).where(Block.dataset_id == lease.job.dataset_id, col(Block.tainted))
+        blocks = session.exec(tainted).all()
+        survivors = {block.id: _survivors(session, block) for block in blocks}
     # These first: it takes no room on a full disk, and nothing that could be damaged is read.
     with store.db.write() as session:
+        if awaits_shortcut(lease, session):
+            return
         doom_tainted(store, session, lease.job.dataset_id)
     store.purge()
     try:
-        _rewrite_blocks(lease)
+        _rewrite_blocks(lease, blocks, survivors)
     finally:
         store.purge()
         vacuum_if_due(store)
@@ -43,12 +52,8 @@ def vacuum_if_due(store: Store) -> None:
     store.db.scrub()
 
 
-def _rewrite_blocks(lease: Lease) -> None:
+def _rewrite_blocks(lease: Lease, blocks: Sequence[Block], survivors: dict[int, Members]) -> None:
     store = lease.store
-    with store.db.read() as session:
-        tainted = select(Block).where(Block.dataset_id == lease.job.dataset_id, col(Block.tainted))
-        blocks = session.exec(tainted).all()
-        survivors = {block.id: _survivors(session, block) for block in blocks}
     rewriting = partial(rewrite, store.blobs, lease.token)
     tasks = [
         partial(rewriting, block.id, Rows(store.sealed(block.blob_id), unpack(block.members)), kept)

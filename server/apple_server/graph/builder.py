@@ -1,25 +1,29 @@
 """Builds the stages that a plan lacks. Training, forgetting and succeeding all come to this."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
+from apple.errors import AppleError
 from apple.graph.plan import plan
 from apple.models.architecture import Device, profile
 from apple.models.features import input_width
 from apple.recipe import Recipe
 from apple_server.graph.features import cache_features
 from apple_server.graph.layout import Layout
-from apple_server.graph.slices import provide
+from apple_server.graph.shortcuts import amendment
+from apple_server.graph.slices import provide, slice_row
 from apple_server.graph.stages import Progress, match
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
 from apple_server.storage.database import among
 from apple_server.storage.tables import StageParent, State
-from apple_server.tasks.training import Assignment, Trained, train
+from apple_server.tasks.training import Assignment, Trained, amend, find_backend, train
+from apple_server.workers.pool import Task
 
 LAUNCH_BYTES = 4 << 30
 """How much input the shards of one launch on a GPU may bring."""
@@ -46,27 +50,27 @@ class Build:
         """Finds what is missing and stores its slices. After this it needs nothing tainted."""
         cache_features(self.lease, self.recipe, self.schema, self.layout, self.device)
         self.find_stored()
+        if profile(self.recipe.arch).additive and not self.afresh and self._unfinished():
+            # Whatever is wrong will either not matter to the full build, or be reported by it.
+            with suppress(AppleError):
+                self._take_shortcuts()
         pieces = [s.slice for shard in self._unfinished() for s in shard.chain if s.slice]
         self._slices = provide(self.lease, self.layout, pieces)
 
     def train(self) -> None:
-        shards = {shard.chain[0].shard: shard for shard in self._unfinished()}
-        store = self.lease.store
-        training = partial(train, store.blobs, self.lease.token, self.recipe, self.schema)
+        groups = list(self._groups(self._unfinished()))
+        training = partial(
+            train, self.lease.store.blobs, self.lease.token, self.recipe, self.schema
+        )
+        cores = self.lease.crew.cores_each(len(groups))
         tasks = [
-            partial(training, [self._assign(shard) for shard in group], self.device)
-            for group in self._groups(list(shards.values()))
+            partial(training, [self._assign(shard) for shard in group], self.device, cores)
+            for group in groups
         ]
         # A training gives way to a forget at once. An erasure first ends the stage that it is on,
         # if that is still clean, or a stream of forgets would keep every one of them from ending.
         lease = self.lease.despite_forgets(self._is_clean) if self.lease.urgent else self.lease
-        for step in lease.run(lease.crew.trainers[self.device], tasks):
-            with lease.commit() as (session, job):
-                store.keep(session, [trained.blob for trained in step if trained.blob])
-                for trained in step:
-                    self._record(session, shards[trained.stage.shard], trained)
-                job.stages_done += len(step)
-            self.lease.confirm()
+        self._carry_out(lease, tasks)
 
     @property
     def stages(self) -> list[tables.Stage]:
@@ -78,6 +82,32 @@ class Build:
             self.progress = match(
                 session, chains, self.kin, lambda found: not self.afresh or found.job_id == job_id
             )
+
+    def _take_shortcuts(self) -> None:
+        lease, recipe, schema, device = self.lease, self.recipe, self.schema, self.device
+        asking = partial(find_backend, recipe, schema, device)
+        (backend,) = lease.run(lease.crew.trainers[device], [asking])
+        found = [
+            amendment(lease, stage, self.layout[stage.slice].members, backend.fingerprint)
+            for shard in self._unfinished()
+            for stage in shard.missing
+            if stage.slice
+        ]
+        amendments = list(filter(None, found))
+        amending = partial(amend, lease.store.blobs, lease.token, recipe, schema)
+        cores = lease.crew.cores_each(len(amendments))
+        self._carry_out(lease, [partial(amending, one, device, cores) for one in amendments])
+
+    def _carry_out(self, lease: Lease, tasks: Sequence[Task[list[Trained]]]) -> None:
+        shards = {shard.chain[0].shard: shard for shard in self.progress}
+        for step in lease.run(lease.crew.trainers[self.device], tasks):
+            with lease.commit() as (session, job):
+                blobs = [blob for trained in step for blob in (trained.blob, trained.sums) if blob]
+                lease.store.keep(session, blobs)
+                for trained in step:
+                    self._record(session, shards[trained.stage.shard], trained)
+                job.stages_done += len(step)
+            self.lease.confirm()
 
     def _is_clean(self, session: Session) -> bool:
         """Every stage that it trains descends from these slices alone."""
@@ -112,16 +142,22 @@ class Build:
 
     def _record(self, session: Session, shard: Progress, trained: Trained) -> None:
         stage, parent = trained.stage, shard.head
+        dataset_id, piece = self.lease.job.dataset_id, None
+        if stage.slice:
+            piece = self._slices.get(stage.slice.key)
+            piece = piece or slice_row(session, dataset_id, self.layout, stage.slice)
         row = tables.Stage(
-            dataset_id=self.lease.job.dataset_id,
+            dataset_id=dataset_id,
             job_id=self.lease.job.id,
             key=stage.key,
-            slice_id=self._slices[stage.slice.key].id if stage.slice else None,
+            slice_id=piece.id if piece else None,
             label=stage.shard.label,
             shard=stage.shard.index,
             position=stage.position,
             seen=stage.seen,
             blob_id=trained.blob.id if trained.blob else None,
+            sums_id=trained.sums.id if trained.sums else None,
+            family=stage.family if trained.sums else None,
             digest=trained.digest,
             started_from=parent.digest if parent else None,
             loss=trained.loss,

@@ -5,19 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from apple.data.schema import Schema
 from apple.graph.plan import Shard, Slice, slice_key
 from apple.recipe import Recipe
-from apple_server.datasets.records import rows_holding
+from apple_server.datasets.records import contents_of, rows_holding
 from apple_server.graph.placing import Placing
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
-from apple_server.storage.database import among
-from apple_server.storage.members import Members, members_of, unpack, within
-from apple_server.storage.tables import Record, Source, State, VersionStage
+from apple_server.storage.members import Members, less, members_of, overlap, unpack
+from apple_server.storage.tables import Record, Source, VersionStage
 from apple_server.tasks.cutting import place
 
 NOBODY = members_of(())
@@ -72,13 +70,14 @@ def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Lay
     """A version's own layout less the forgotten records, and less `without`. It reads no row."""
     layout: Layout = {}
     for shard, position, stored in slices_of(session, version_id):
-        members = unpack(stored.members)
-        kept = members[~within(members, without)]
-        if stored.state == State.CLEAN and stored.key and len(kept) == len(members):
-            layout[Slice(shard, position, stored.key, len(kept))] = Holding(kept, stored)
-        elif records := _contents(session, stored.dataset_id, shard.label, kept):
-            piece = Slice(shard, position, slice_key(records.values()), len(records))
-            layout[piece] = Holding(np.array(sorted(records), np.uint32), stored)
+        kept, key = less(unpack(stored.members), unpack(stored.departed)), stored.key
+        if key is None or overlap(kept, without):
+            # A destroyed slice hears of no later forget, so the index must say what remains.
+            members = less(unpack(stored.members), without)
+            records = contents_of(session, stored.dataset_id, members, shard.label)
+            kept, key = members_of(records), slice_key(records.values())
+        if len(kept):
+            layout[Slice(shard, position, key, len(kept))] = Holding(kept, stored)
     return layout
 
 
@@ -88,17 +87,3 @@ def slices_of(session: Session, version_id: int) -> Iterator[tuple[Shard, int, t
     query = query.join(tables.Slice).join(VersionStage).where(VersionStage.version_id == version_id)
     for label, index, position, stored in session.exec(query):
         yield Shard(label, index), position, stored
-
-
-def _contents(session: Session, dataset_id: int, label: str, members: Members) -> dict[int, bytes]:
-    """Of those that remain, and whose source has not taken another label."""
-    query = (
-        select(Record.number, Record.content)
-        .join(Source)
-        .where(
-            Source.label == label,
-            Record.dataset_id == dataset_id,
-            among(col(Record.number), members.tolist()),
-        )
-    )
-    return dict(session.exec(query).all())

@@ -8,6 +8,7 @@ from sqlmodel import Session, col, select
 from apple.graph.plan import Slice
 from apple_server.datasets.records import rows_holding
 from apple_server.graph.layout import Layout
+from apple_server.graph.shortcuts import evict_sums
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
 from apple_server.storage.blobs import Sealed
@@ -49,17 +50,19 @@ def provide(lease: Lease, layout: Layout, pieces: Collection[Slice]) -> dict[byt
     with lease.commit() as (session, job):
         lease.store.keep(session, list(blobs.values()))
         for piece, blob in blobs.items():
-            row = stored.get(piece.key) or tables.Slice(
-                dataset_id=job.dataset_id,
-                key=piece.key,
-                records=piece.records,
-                blob_id=None,
-                members=pack(layout[piece].members),
-            )
+            row = stored.get(piece.key) or _new_row(job.dataset_id, layout, piece)
             row.blob_id = blob.id
             session.add(row)
             stored[piece.key] = row
     return stored
+
+
+def slice_row(session: Session, dataset_id: int, layout: Layout, piece: Slice) -> tables.Slice:
+    """With or without its blob."""
+    row = dict(_clean_slices(session, [piece.key])).get(piece.key)
+    session.add(row := row or _new_row(dataset_id, layout, piece))
+    session.flush()
+    return row
 
 
 def evict_unused(lease: Lease, session: Session) -> None:
@@ -79,6 +82,14 @@ def evict_unused(lease: Lease, session: Session) -> None:
     lease.store.doom(session, [piece.blob_id for piece in pieces])
     for piece in pieces:
         piece.blob_id = None
+    evict_sums(lease.store, session, lease.job.dataset_id)
+
+
+def _new_row(dataset_id: int, layout: Layout, piece: Slice) -> tables.Slice:
+    members = pack(layout[piece].members)
+    return tables.Slice(
+        dataset_id=dataset_id, key=piece.key, records=piece.records, blob_id=None, members=members
+    )
 
 
 def _clean_slices(session: Session, keys: list[bytes]) -> Iterator[tuple[bytes, tables.Slice]]:

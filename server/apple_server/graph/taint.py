@@ -6,8 +6,18 @@ from typing import Any
 
 from sqlmodel import Session, col, or_, select, update
 
+from apple.graph.plan import key_without
 from apple_server.storage.database import among
-from apple_server.storage.members import Members, overlap, unpack
+from apple_server.storage.members import (
+    Members,
+    less,
+    members_of,
+    overlap,
+    pack,
+    union,
+    unpack,
+    within,
+)
 from apple_server.storage.store import Store
 from apple_server.storage.tables import (
     Alias,
@@ -104,16 +114,31 @@ def downstream(
     return Downstream(roots)
 
 
-def taint(session: Session, found: Downstream) -> None:
-    """From this commit on, nothing reads them but the job that destroys them."""
-    for table, ids in ((Slice, list(found.roots)), (Stage, list(found.stages))):
-        clean = update(table).where(among(col(table.id), ids), col(table.state) == State.CLEAN)
-        session.exec(clean.values(state=State.TAINTED).execution_options(synchronize_session=False))
+def taint(session: Session, found: Downstream, records: dict[int, bytes]) -> None:
+    """From this commit on, nothing reads them but the job that destroys them.
+
+    `records` are those that depart, each with its pseudonym.
+    """
+    stages = update(Stage).where(
+        among(col(Stage.id), found.stages), col(Stage.state) == State.CLEAN
+    )
+    session.exec(stages.values(state=State.TAINTED).execution_options(synchronize_session=False))
+    numbers, changes = members_of(records), []
+    standing = select(Slice.id, Slice.key, Slice.departed).where(Slice.state != State.DESTROYED)
+    for root, key, before in session.exec(standing.where(among(col(Slice.id), found.roots))):
+        assert key
+        own = less(numbers[within(numbers, found.roots[root].members)], unpack(before))
+        rest = key_without(key, map(records.__getitem__, own.tolist()))
+        departed = pack(union([unpack(before), own]))
+        changes.append({"id": root, "state": State.TAINTED, "key": rest, "departed": departed})
+    session.exec(update(Slice), params=changes)
 
 
 def doom_tainted(store: Store, session: Session, dataset_id: int) -> None:
     """Empties their rows, and leaves their blobs to the next purge."""
-    derived = {Slice: (), Stage: ("digest", "started_from", "loss", "summary")}
+    derived = {Slice: (), Stage: ("sums_id", "digest", "started_from", "loss", "summary")}
+    sums = select(Stage.sums_id).where(Stage.dataset_id == dataset_id, Stage.state == State.TAINTED)
+    store.doom(session, session.exec(sums))
     for table in (Slice, Stage):
         tainted = col(table.dataset_id) == dataset_id, col(table.state) == State.TAINTED
         store.doom(session, session.exec(select(table.blob_id).where(*tainted)))

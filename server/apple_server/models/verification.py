@@ -145,11 +145,9 @@ def _replay(
         )
 
     for device, pool in lease.crew.trainers.items():
-        tasks = [
-            partial(train, lease.store.blobs, None, recipe, schema, [assign(replay)], device)
-            for replay in replays
-            if replay.device == device
-        ]
+        own = [assign(replay) for replay in replays if replay.device == device]
+        replaying = partial(train, lease.store.blobs, None, recipe, schema)
+        tasks = [partial(replaying, [one], device, lease.crew.cores_each(len(own))) for one in own]
         for step in lease.run(pool, tasks):
             with lease.commit() as (_, job):
                 job.stages_done += len(step)

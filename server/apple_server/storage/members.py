@@ -32,5 +32,9 @@ def within(members: Members, others: Members) -> NDArray[np.bool_]:
     return found
 
 
+def less(members: Members, others: Members) -> Members:
+    return members[np.isin(members, others, assume_unique=True, invert=True)]
+
+
 def overlap(one: Members, other: Members) -> bool:
     return bool(within(*sorted((one, other), key=len)).any())

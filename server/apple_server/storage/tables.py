@@ -151,10 +151,12 @@ class Slice(Table, table=True):
     dataset_id: int = Field(foreign_key="dataset.id", index=True)
     state: str = State.CLEAN
     key: bytes | None = Field(index=True)
+    """Once it is tainted, that of the members that have not departed."""
     records: int
     blob_id: str | None
     """A copy of its rows, so that a forget reads one shard and not the dataset. A cache."""
     members: bytes
+    departed: bytes = b""
 
 
 class Stage(Table, table=True):
@@ -176,6 +178,9 @@ class Stage(Table, table=True):
     position: int
     seen: int
     blob_id: str | None
+    sums_id: str | None = Field(default=None, index=True)
+    """The blob from which an additive stage of the same `family` can be made. A cache."""
+    family: bytes | None = None
     digest: str | None
     started_from: str | None
     """The digest of its parent. One key can have other bits on another fingerprint."""

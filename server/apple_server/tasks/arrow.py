@@ -1,5 +1,6 @@
 """Tables of records in blobs, as Arrow streams under zstd."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,14 @@ class Rows:
         held = within(self.members, wanted)
         table = read_table(blobs, self.blob)
         return (table if held.all() else table.filter(held)), self.members[held]
+
+
+def gather(blobs: Blobs, parts: Sequence[Rows], wanted: Members) -> pa.Table:
+    """The parts must hold each of the wanted records once, in ascending order."""
+    tables, held = zip(*(part.read(blobs, wanted) for part in parts), strict=True)
+    if not np.array_equal(np.concatenate(held), wanted):
+        raise LookupError("the parts do not hold the wanted records")
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
 
 
 def seal_table(blobs: Blobs, table: pa.Table, writer: str) -> Sealed:

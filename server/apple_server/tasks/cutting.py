@@ -14,7 +14,7 @@ from apple.recipe import Recipe
 from apple_server.errors import StoreError
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, union
-from apple_server.tasks.arrow import Rows, conform, known_to, seal_table
+from apple_server.tasks.arrow import Rows, conform, gather, known_to, seal_table
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,9 @@ def place(
 def cut(
     blobs: Blobs, writer: str, parts: Sequence[Rows], wanted: dict[int, Members]
 ) -> Iterator[Cut]:
-    """A blob for each wanted set. The parts hold every member once, in ascending order."""
+    """A blob for each wanted set."""
     everyone = union(wanted.values())
-    tables, held = zip(*(part.read(blobs, everyone) for part in parts), strict=True)
-    if not np.array_equal(np.concatenate(held), everyone):
-        raise LookupError("the parts do not hold the wanted records")
-    table = pa.concat_tables(tables, promote_options="default").combine_chunks()
-    del tables
+    table = gather(blobs, parts, everyone)
     for name, members in wanted.items():
         rows = table.take(everyone.searchsorted(members))
         yield Cut(name, seal_table(blobs, rows, writer), classes_in(rows))

@@ -14,9 +14,11 @@ from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.tasks.arrow import seal_table
 from apple_server.tasks.cutting import classes_in
 
-BLOCK_ROWS = 4096
+# A forget rewrites the block of each of its records, so blocks are small. But a column costs time
+# in every block, and a block costs a file.
+COLUMN_BYTES = 32 << 10
+FEWEST_ROWS, BLOCK_ROWS = 128, 4096
 BLOCK_BYTES = 32 << 20
-"""A forget rewrites the block of each of its records, so blocks are small."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,9 @@ def _blocks(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Evenly sized, whether the rows come from one large file or a thousand small ones."""
     held = None
     for table in filter(len, tables):
-        size = max(1, min(BLOCK_ROWS, BLOCK_BYTES * len(table) // table.nbytes))
+        row_bytes = table.nbytes // len(table)
+        size = max(FEWEST_ROWS, COLUMN_BYTES * table.num_columns // row_bytes)
+        size = max(1, min(size, BLOCK_ROWS, BLOCK_BYTES // row_bytes))
         held = table if held is None else pa.concat_tables([held, table])
         while len(held) >= size:
             yield held.slice(0, size)

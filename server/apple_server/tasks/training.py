@@ -1,5 +1,6 @@
 """Training the ends of chains, and sealing their checkpoints."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,13 @@ import pyarrow as pa
 from apple.backbones.features import uncached
 from apple.data.schema import Schema
 from apple.graph.plan import Stage
-from apple.models.architecture import Backend, Device, architecture
-from apple.models.build import Work, build
+from apple.models.architecture import Additive, Backend, Device, architecture
+from apple.models.build import Output, Work, build
 from apple.models.checkpoint import Checkpoint
 from apple.recipe import Recipe
 from apple_server.storage.blobs import Blobs, Sealed
-from apple_server.tasks.arrow import conform, read_table
+from apple_server.storage.members import Members, union, within
+from apple_server.tasks.arrow import Rows, conform, gather, read_table
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,17 @@ class Assignment:
 
 
 @dataclass(frozen=True)
+class Amendment:
+    """A stage to make from the sums of another, and the records in which the two differ."""
+
+    stage: Stage
+    sums: Sealed
+    blocks: Sequence[Rows]
+    added: Members
+    removed: Members
+
+
+@dataclass(frozen=True)
 class Trained:
     stage: Stage
     blob: Sealed | None
@@ -33,6 +46,7 @@ class Trained:
     loss: float
     backend: Backend
     seconds: float
+    sums: Sealed | None
 
 
 def read_checkpoint(blobs: Blobs, blob: Sealed) -> Checkpoint:
@@ -46,6 +60,7 @@ def train(
     schema: Schema,
     assignments: Sequence[Assignment],
     device: Device,
+    cores: int = 1,
 ) -> Iterator[list[Trained]]:
     """With no writer it is a replay, which trusts no cached features and keeps only the digests."""
 
@@ -61,18 +76,29 @@ def train(
         )
         for assignment in assignments
     ]
-    for outputs in build(recipe, schema, work, device):
-        yield [
-            Trained(
-                stage=output.stage,
-                blob=blobs.seal(output.checkpoint.to_bytes(), writer) if writer else None,
-                digest=output.checkpoint.digest(),
-                loss=output.loss,
-                backend=output.backend,
-                seconds=output.seconds,
-            )
-            for output in outputs
-        ]
+    for outputs in build(recipe, schema, work, device, cores):
+        yield [_sealed(blobs, writer, output) for output in outputs]
+
+
+def amend(
+    blobs: Blobs,
+    writer: str,
+    recipe: Recipe,
+    schema: Schema,
+    order: Amendment,
+    device: Device,
+    cores: int,
+) -> Iterator[list[Trained]]:
+    """Yields nothing where the architecture wants a full build."""
+    started, model = time.perf_counter(), architecture(recipe, schema)
+    assert isinstance(model, Additive)
+    changed = union([order.added, order.removed])
+    rows = conform(gather(blobs, order.blocks, changed), schema)
+    added, removed = (rows.filter(within(changed, own)) for own in (order.added, order.removed))
+    if new := model.amend(read_checkpoint(blobs, order.sums), added, removed, device, cores):
+        backend, seconds = model.backend(device), time.perf_counter() - started
+        output = Output(order.stage, new.checkpoint, new.loss, backend, seconds, new.sums)
+        yield [_sealed(blobs, writer, output)]
 
 
 def find_backend(recipe: Recipe, schema: Schema, device: Device) -> Iterator[Backend]:
@@ -83,3 +109,18 @@ def find_cuda() -> Iterator[bool]:
     import torch
 
     yield torch.cuda.is_available()
+
+
+def _sealed(blobs: Blobs, writer: str | None, output: Output) -> Trained:
+    def seal(tensors: Checkpoint | None) -> Sealed | None:
+        return blobs.seal(tensors.to_bytes(), writer) if writer and tensors else None
+
+    return Trained(
+        stage=output.stage,
+        blob=seal(output.checkpoint),
+        digest=output.checkpoint.digest(),
+        loss=output.loss,
+        backend=output.backend,
+        seconds=output.seconds,
+        sums=seal(output.sums),
+    )

@@ -9,7 +9,7 @@ from apple_server.errors import InvalidError
 from apple_server.tasks.training import find_cuda
 from apple_server.workers.pool import Pool
 
-TRAINING = ("apple_server.tasks.training", "apple.models.dense.model")
+TRAINING = ("apple_server.tasks.training", "apple.models.dense.model", "apple.models.ridge.model")
 DATA = ("apple_server.tasks.intake", "apple_server.tasks.cutting")
 
 
@@ -41,6 +41,10 @@ class Crew:
     def nearest(self, device: str) -> Device:
         """A forget is completed on whatever there is."""
         return self.device("cpu" if device == "cpu" else "auto")
+
+    def cores_each(self, tasks: int) -> int:
+        """For so many trainings at once. Only a task that no thread can change uses several."""
+        return max(self.trainers["cpu"].size // max(tasks, 1), 1)
 
     def warm(self) -> None:
         for pool in (self.readers, self.cutters, self.trainers[self.device("auto")]):

@@ -1,0 +1,168 @@
+"""Through the service: the shortcut gives a full build's bytes, and leaves no sums behind."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from sqlmodel import select
+
+from apple.models.checkpoint import Checkpoint
+from apple_server.erasures import job
+from apple_server.graph import builder, shortcuts
+from apple_server.settings import load_settings
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Stage
+from tests.support import patients
+from tests.support.registry import fresh_registry, twin_weights
+from tests.support.twins import DEVICES, forgets_exactly
+
+RIDGE = {"arch": "ridge", "buckets": 64}
+
+
+@pytest.fixture
+def full_builds(monkeypatch):
+    """The records of each stage that has been built from all its rows."""
+    seen, assign = [], builder.Build._assign
+
+    def noting(build, shard):
+        seen.append(shard.chain[-1].seen)
+        return assign(build, shard)
+
+    monkeypatch.setattr(builder.Build, "_assign", noting)
+    return seen
+
+
+def stored_sums(registry):
+    store = Store(load_settings(registry.home))
+    with closing(store.db), store.db.read() as session:
+        kept = filter(None, session.exec(select(Stage.sums_id)).all())
+    return {blob: store.blobs.open(store.sealed(blob)) for blob in kept}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("task", "shards"), [("classify", 1), ("regress", 2)])
+def test_a_table_forgets_exactly(crew, device, task, shards):
+    rows = patients.visits(1700, task=task)
+    # Digits that no other record has, which must leave no column behind.
+    gone = [row.but(patient="gone", age=1e30, ward="rare") for row in rows[:9]]
+
+    def add(registry, whole):
+        own = gone + rows[9:] if whole else rows[:8:-1]
+        registry.add_visits(own, patients.schema(task=task), "data")
+
+    forgets_exactly(crew, add, {"subjects": ["gone"]}, device, **RIDGE, shards=shards)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", ["image", "text"])
+def test_images_and_text_forget_exactly(crew, tmp_path, device, kind):
+    draw = np.random.default_rng(0)
+    for name, count in (("kept", 40), ("gone", 5)):
+        labels = np.arange(count) % 2
+        images = draw.integers(0, 256, (count, 9, 12, 3), np.uint8)
+        np.savez(tmp_path / f"{name}.npz", images=images, labels=labels)
+        lines = (f"{label},{name} {draw.bytes(6).hex()}\n" for label in labels)
+        (tmp_path / f"{name}.csv").write_text("label,text\n" + "".join(lines))
+    suffix, options, settings = {
+        "image": ("npz", {}, {"filters": (4, 6)}),
+        "text": ("csv", {"kind": "text", "target": "label"}, {"buckets": 64}),
+    }[kind]
+
+    def add(registry, whole):
+        for name in ("gone", "kept")[not whole :]:
+            registry.add("data", tmp_path / f"{name}.{suffix}", source=name, **options)
+
+    forgets_exactly(crew, add, {"sources": ["gone"]}, device, arch="ridge", **settings)
+
+
+def test_forgets_and_adds_read_only_the_rows_that_change(crew, registry, full_builds):
+    rows = patients.visits(1800)
+    registry.add_visits(rows[:1700])
+    registry.train("risk", **RIDGE)
+    before = stored_sums(registry)
+    registry.forget("visits", subjects=[rows[0].patient])
+    registry.add_visits(rows[1700:])
+    registry.train("risk")
+    erasure = registry.forget("visits", records=[row.visit for row in rows[-30:]])
+
+    assert full_builds == [1700]
+    assert (erasure.stages_trained, erasure.stages_total) == (1, 1)
+    assert not [path for blob in before for path in registry.home.rglob(blob)]
+    left = patients.without(rows[:-30], rows[0].patient)
+    assert registry.weights("risk") == twin_weights(crew, left, RIDGE)
+
+
+def test_the_sums_too_are_the_twins(crew, registry):
+    rows = patients.visits(1700)
+    registry.add_visits([*rows, rows[0].but(visit="last", patient="gone", age=1e-20)])
+    registry.train("risk", **RIDGE)
+    registry.forget("visits", subjects=["gone"])
+    with fresh_registry(crew) as twin:
+        twin.add_visits(rows[::-1])
+        twin.train("risk", **RIDGE)
+        (own,), (twins,) = (stored_sums(one).values() for one in (registry, twin))
+    assert Checkpoint.from_bytes(own).digest() == Checkpoint.from_bytes(twins).digest()
+
+
+@pytest.mark.parametrize("mishap", ["most rows go", "the sample runs short", "damaged sums"])
+def test_the_full_build_is_the_fallback(crew, registry, full_builds, mishap):
+    rows = patients.visits(1700)
+    count = {"most rows go": 1000, "the sample runs short": 400, "damaged sums": 1}[mishap]
+    registry.add_visits(rows)
+    registry.train("risk", **RIDGE)
+    if mishap == "damaged sums":
+        (blob,) = stored_sums(registry)
+        next(registry.home.glob(f"blobs/*/{blob}")).write_bytes(b"APL1" + bytes(64))
+    registry.forget("visits", records=[row.visit for row in rows[:count]])
+
+    assert full_builds == [1700, 1700 - count]
+    assert registry.weights("risk") == twin_weights(crew, rows[count:], RIDGE)
+
+
+@pytest.mark.parametrize("during", ["prepare_all", "destroy", "train_and_measure"])
+@pytest.mark.parametrize("patient", [True, False])
+def test_a_forget_that_overtakes_another_finds_sums(
+    crew, registry, full_builds, monkeypatch, during, patient
+):
+    rows = patients.visits(60)
+    registry.add_visits(rows)
+    registry.train("risk", **RIDGE)
+    step, later = getattr(job, during), [rows[1].visit]
+
+    def overtaken(*arguments):
+        if later:
+            registry.forget("visits", records=[later.pop()], wait=False)
+        return step(*arguments)
+
+    monkeypatch.setattr(job, during, overtaken)
+    if not patient:
+        monkeypatch.setattr(shortcuts, "PATIENCE", 0 * shortcuts.PATIENCE)
+    registry.forget("visits", records=[rows[0].visit])
+
+    if during != "train_and_measure":  # that one runs beside the destruction, and may lose to it
+        assert full_builds == ([60] if patient else [60, 58])
+    assert len(stored_sums(registry)) == 1
+    assert registry.weights("risk") == twin_weights(crew, rows[2:], RIDGE)
+
+
+def test_each_label_has_its_own_sums_and_a_relabelled_source_moves(crew, registry):
+    rows = patients.visits(90)
+    for source, label in (("north", "secret"), ("south", "secret"), ("east", "public")):
+        registry.add_visits([row for row in rows if row.source == source], label=label)
+    assert registry.train("risk", **RIDGE).stages_total == 2
+    registry.change_source("visits", "south", label="public")
+    registry.train("risk")
+
+    with fresh_registry(crew) as twin:
+        for source, label in (("north", "secret"), ("south", "public"), ("east", "public")):
+            twin.add_visits([row for row in rows if row.source == source], label=label)
+        twin.train("risk", **RIDGE)
+        assert registry.weights("risk") == twin.weights("risk")
+
+
+def test_only_aliased_versions_keep_their_sums(registry):
+    rows = patients.visits(60)
+    for start in (0, 40, 50):
+        registry.add_visits(rows[start : max(start + 10, 40)])
+        registry.train("risk", **RIDGE)
+    assert len(stored_sums(registry)) == 1
