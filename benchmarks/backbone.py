@@ -89,6 +89,6 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("images", type=int)
     parser.add_argument("--resolution", type=int, default=0)
-    parser.add_argument("--arch", default="mlp")
+    parser.add_argument("--arch", default="ridge")
     parser.add_argument("--device", default="auto")
     main(**vars(parser.parse_args()))

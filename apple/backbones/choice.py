@@ -39,7 +39,7 @@ def out_of_scope(backbone: Backbone) -> str:
     """What receipts and model cards say of it."""
     return (
         f"The backbone {backbone} (digest {str(backbone.digest)[:16]}) was trained elsewhere. Its "
-        "own training data is out of scope: if that held the same data, no erasure reaches it there."
+        "own training data is out of scope: no erasure reaches what it learnt there."
     )
 
 

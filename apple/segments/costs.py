@@ -33,5 +33,5 @@ def of_subtracting(arch: str) -> str:
     """A note for an additive architecture, whose forget trains no stage again."""
     return (
         f"{arch} needs no shards and no slices: a forget subtracts the records. The seconds shown "
-        "for that are those of building its stage, which a forget need not do."
+        "for that are what its stage last took, which may have been a full build."
     )

@@ -102,7 +102,7 @@ def block_blobs(registry):
     [
         ("mlp", "dinov2"),
         ("linear", "resnet"),
-        ("mlp", "bert"),
+        ("ridge", "bert"),
         ("lora", "vit"),
         ("lora", "dinov2"),
         ("lora", "bert"),
@@ -113,7 +113,8 @@ def test_a_model_on_a_backbone_forgets_exactly(crew, folders, tmp_path, device, 
         sources = ["gone", "kept"] if whole else ["kept"]
         (add_texts if backbone == "bert" else add_images)(registry, tmp_path, *sources)
 
-    recipe = {**TINY, "arch": arch, "backbone": str(folders / backbone), "place_by": "record"}
+    recipe = {"arch": arch, "backbone": str(folders / backbone), "place_by": "record"}
+    recipe |= {} if arch == "ridge" else TINY
     download = forgets_exactly(crew, add, {"sources": ["gone"]}, device, **recipe)
     assert folders.name.encode() not in download
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from apple_clients.errors import ApiError
 from tests.support import patients
 from tests.support.nets import QUICK, TINY, pictures
 
@@ -56,3 +57,33 @@ def test_one_with_shards_is_measured_and_placed(registry, tmp_path, add, recipe,
     # With that source gone, the shards are those that the impact was measured on.
     (foretold,) = (source.without for source in impact.sources if source.source == "gone")
     assert getattr(registry.scores("model"), measure) == pytest.approx(getattr(foretold, measure))
+
+
+def test_ridge_is_measured_and_compared_and_has_nothing_to_reshape(registry, tmp_path):
+    fill(registry, tmp_path, add_values)
+    registry.train("model", "data", "cpu", arch="ridge", buckets=32)
+    impact, plan = registry.impact("model"), registry.plan("model", [2], [1])
+    assert [(point.arch, point.shards) for point in plan.points] == [("ridge", 1), ("mlp", 2)]
+    assert all("subtracts" in found.notes[0] for found in (impact, plan))
+    assert [shard.without for shard in impact.shards] == [None]
+
+    proposal = registry.reshape("model", "gone")
+    assert not proposal.changes
+    assert not registry.train("model", device="cpu", **proposal.settings()).new_version
+    registry.forget("data", sources=["gone"])
+    (foretold,) = (source.without for source in impact.sources if source.source == "gone")
+    assert registry.scores("model").rmse == pytest.approx(foretold.rmse, abs=1e-12)
+
+    registry.train("other", "data", "cpu", arch="trees", shards=2, rounds=5)
+    points = registry.plan("other", arch="ridge").points
+    assert [(point.arch, point.shards) for point in points] == [("trees", 2), ("ridge", 1)]
+
+
+def test_a_plan_of_ridge_on_text_says_that_nothing_stands_in(registry, tmp_path):
+    (path := tmp_path / "texts.csv").write_text("text,label\nwin cash,spam\nsee you,ham\n")
+    for source in ("kept", "held-out"):
+        options = {"source": source, "evaluation": source == "held-out"}
+        registry.add("data", path, kind="text", target="label", **options)
+    registry.train("model", "data", "cpu", arch="ridge", buckets=32)
+    with pytest.raises(ApiError, match="no counts to try"):
+        registry.plan("model")

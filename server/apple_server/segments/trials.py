@@ -72,7 +72,8 @@ class Trial:
         ]
         # One shard to a task on a GPU too, so that a stage's time is that of a forget.
         training = partial(train, store.blobs, lease.token, self.recipe, self.schema)
-        tasks = [partial(training, [assignment], self.device) for assignment in assignments]
+        cores = lease.crew.cores_each(len(assignments))
+        tasks = [partial(training, [assignment], self.device, cores) for assignment in assignments]
         for step in lease.run(lease.crew.trainers[self.device], tasks):
             for trained in step:
                 assert trained.blob
