@@ -4,42 +4,59 @@ Usage: python -m benchmarks.accuracy DATA_FOLDER
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from apple.api.predictions import Evaluation
+from apple.api.predictions import Scores
 from apple_clients import Client
-from benchmarks.public_data import Split, adult, diabetes, mnist
+from benchmarks import public_data as public
+from benchmarks.peers import boosting, tf_idf
 
-CASES = [
-    (adult, {}),
-    (diabetes, {}),
-    (diabetes, {"shards": 20}),
-    (mnist, {"shards": 1}),
-    (mnist, {"shards": 20}),
-]
+DEFAULT, MLP = {}, {"arch": "mlp"}
+CASES = {
+    public.adult: [DEFAULT, MLP],
+    public.diabetes: [DEFAULT, MLP],
+    public.heart: [DEFAULT, MLP],
+    public.adult_300: [DEFAULT, MLP],
+    public.wine: [DEFAULT, MLP],
+    public.wine_300: [DEFAULT, MLP],
+    public.sms: [DEFAULT],
+    public.mnist: [DEFAULT],
+    public.fashion: [DEFAULT],
+}
 
 
-def score(client: Client, name: str, split: Split, **recipe: int) -> Evaluation:
-    client.add(name, *split.train, **split.adding)
-    client.train(name, name, **recipe)
-    return client.evaluate(name, *split.test, **split.scoring)
+def score(client: Client, model: str, dataset: str, split: public.Split, **recipe: Any) -> Scores:
+    client.train(model, dataset, **recipe)
+    return client.evaluate(model, *split.test, **split.scoring)
 
 
-def main(data: Path) -> None:
-    print("| Data | Shards | Back end | Accuracy | AUROC | Log loss |")
-    print("| --- | --- | --- | --- | --- | --- |")
+def report(data: str, model: str, scores: Scores) -> None:
+    figures = ((scores.accuracy, ".2%"), (scores.log_loss, ".4f"), (scores.rmse, ".4f"))
+    shown = " | ".join("" if figure is None else format(figure, form) for figure, form in figures)
+    print(f"| {data} | {model} | {shown} |", flush=True)
+
+
+def compare(data: Path, cases: dict[Callable[..., public.Split], list[dict[str, Any]]]) -> None:
+    print("| Data | Model | Accuracy | Log loss | RMSE |")
+    print("| --- | --- | --- | --- | --- |")
     with TemporaryDirectory() as scratch, Client(home=Path(scratch) / "home") as client:
-        for dataset, recipe in CASES:
-            name = dataset.__name__
-            scores = score(client, name, dataset(data, Path(scratch)), **recipe)
-            version = client.version(name)
-            print(
-                f"| {name} | {version.recipe.shards} | {version.stages[0].backend} "
-                f"| {scores.accuracy:.2%} | {scores.auroc:.3f} | {scores.log_loss:.3f} |",
-                flush=True,
-            )
+        for dataset, recipes in cases.items():
+            name, split = dataset.__name__, dataset(data, Path(scratch))
+            client.add(name, *split.train, **split.adding)
+            for number, settings in enumerate(recipes):
+                scores = score(client, model := f"{name}-{number}", name, split, **settings)
+                recipe = client.version(model).recipe
+                report(name, f"`{recipe.arch}`, shards {recipe.shards}", scores)
+            schema = client.schema(name).schema_
+            if schema.kind == "text":
+                report(name, "TF-IDF and a linear SVM", tf_idf(split))
+            for way, ranks in (("as such", False), ("as ranks", True)):
+                if schema.kind == "table":
+                    report(name, f"Boosting, categories {way}", boosting(schema, split, ranks))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    compare(Path(sys.argv[1]), CASES)

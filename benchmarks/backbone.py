@@ -4,7 +4,6 @@ Usage: python -m benchmarks.backbone BACKBONE DATA_FOLDER IMAGES [--resolution N
 """
 
 import argparse
-import gzip
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ import numpy as np
 from apple_clients import Client
 from apple_server.serving import embedded
 from apple_server.workers.crew import Crew
+from benchmarks.public_data import arrays
 
 FORGOTTEN = 100
 
@@ -30,11 +30,7 @@ def write_sources(data: Path, count: int, scratch: Path) -> None:
         ("gone", "train", slice(count - gone, count)),
         ("test", "t10k", slice(count // 2)),
     ):
-        pixels, labels = (
-            np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header)
-            for path, header in zip(sorted(data.glob(f"mnist/{part}-*")), (16, 8), strict=True)
-        )
-        images = pixels.reshape(-1, 28, 28)
+        images, labels = arrays(sorted(data.glob(f"mnist/{part}-*")))
         np.savez(scratch / f"{source}.npz", images=images[rows], labels=labels[rows])
 
 

@@ -3,7 +3,6 @@
 Every twentieth speech is held out. Usage: python -m benchmarks.language DATA_FOLDER [SHARDS...]
 """
 
-import gzip
 import math
 import sys
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from apple_clients import Client
+from benchmarks.public_data import shakespeare
 
 ORDER = 7
 """The best on a part of the training speeches."""
@@ -57,27 +57,19 @@ def ngram_bits(train: Sequence[str], test: Sequence[str], order: int = ORDER) ->
     return sum(bits) / len(bits)
 
 
-def split(data: Path) -> tuple[list[str], list[str]]:
-    text = gzip.decompress((data / "tinyshakespeare/input.txt.gz").read_bytes()).decode()
-    speeches = list(filter(None, map(str.strip, text.split("\n\n"))))
-    return [one for place, one in enumerate(speeches) if place % 20 != 19], speeches[19::20]
-
-
 def main(data: Path, shard_counts: Sequence[int]) -> None:
-    train, test = split(data)
     print("| Model | Shards | Device | Perplexity | Bits per character | Training | Scoring |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
-    bits = ngram_bits(train, test)
-    print(f"| Kneser-Ney {ORDER}-gram | 1 | cpu | {2**bits:.2f} | {bits:.3f} | | |", flush=True)
     with TemporaryDirectory() as scratch, Client(home=Path(scratch) / "home") as client:
-        train_file, test_file = Path(scratch) / "train.txt", Path(scratch) / "test.txt"
-        train_file.write_text("\n\n".join(train))
-        test_file.write_text("\n\n".join(test))
-        client.add("speeches", train_file, kind="text", split="paragraphs")
+        split = shakespeare(data, Path(scratch))
+        train, test = (path.read_text().split("\n\n") for path in (*split.train, *split.test))
+        bits = ngram_bits(train, test)
+        print(f"| Kneser-Ney {ORDER}-gram | 1 | cpu | {2**bits:.2f} | {bits:.3f} | | |", flush=True)
+        client.add("speeches", *split.train, **split.adding)
         for shards in shard_counts:
             built = client.train("bard", shards=shards)
             started = time.perf_counter()
-            scores = client.evaluate("bard", test_file, split="paragraphs")
+            scores = client.evaluate("bard", *split.test, **split.scoring)
             assert scores.records == len(test)
             print(
                 f"| gated-conv | {shards} | {built.device} | {scores.perplexity:.2f} "

@@ -5,7 +5,6 @@ Usage: python -m benchmarks.ridge DATA_FOLDER [COPIES]
 A second registry holds COPIES (10) times the rows: the images, each time moved by another offset.
 """
 
-import gzip
 import random
 import sys
 from contextlib import ExitStack
@@ -19,7 +18,7 @@ import numpy as np
 
 from apple_clients import Client
 from benchmarks.forget import Cost, measure, summary
-from benchmarks.public_data import mnist
+from benchmarks.public_data import arrays, mnist
 from benchmarks.service import Service, serving
 
 IMAGES, ROUNDS, FORGETS_A_ROUND = 100, 3, 3
@@ -29,15 +28,10 @@ OFFSETS = sorted(product(range(-2, 3), repeat=2), key=lambda offset: np.abs(offs
 class Registry:
     def __init__(self, service: Service, client: Client, data: Path, copies: int) -> None:
         self.service, self.client, self.rows = service, client, 0
-        images, labels = (
-            np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header)
-            for path, header in zip(mnist(data, data).train, (16, 8), strict=True)
-        )
+        images, labels = arrays(mnist(data, data).train)
         for copy, offset in enumerate(OFFSETS[:copies]):
             path = service.home / "copy.npz"
-            np.savez(
-                path, images=np.roll(images.reshape(-1, 28, 28), offset, (1, 2)), labels=labels
-            )
+            np.savez(path, images=np.roll(images, offset, (1, 2)), labels=labels)
             self.rows += client.add("mnist", path, source=f"copy-{copy}").records
         self.keys = [record.key for record in client.records("mnist")]
         random.Random(0).shuffle(self.keys)

@@ -23,6 +23,10 @@ class ModelFileError(AppleError):
 
 
 def open_download(file: StrPath) -> Predictor:
+    return Predictor(open_ensemble(file))
+
+
+def open_ensemble(file: StrPath) -> Ensemble:
     path = Path(file).expanduser()
     # A safetensors file starts with the length of its header, which is JSON.
     if _content(path, 9)[8:] != b"{":
@@ -43,7 +47,7 @@ def open_download(file: StrPath) -> Predictor:
     fetch(description.recipe)
     if not _answers(ensemble):
         raise _damaged(path, "its tensors do not fit its recipe")
-    return Predictor(ensemble)
+    return ensemble
 
 
 def open_export(file: StrPath) -> Encoder:

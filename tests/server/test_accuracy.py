@@ -1,17 +1,32 @@
 import pytest
 
 from benchmarks.accuracy import score
-from benchmarks.public_data import adult, diabetes, mnist
+from benchmarks.public_data import adult, diabetes, mnist, mnist_6000, sms, wine_300
+
+
+@pytest.fixture
+def scores(client, shared_data, tmp_path):
+    def measure(dataset, **recipe):
+        split = dataset(shared_data, tmp_path)
+        client.add("data", *split.train, **split.adding)
+        return score(client, "model", "data", split, **recipe)
+
+    return measure
 
 
 @pytest.mark.parametrize(
     ("dataset", "recipe", "floor"),
     [
-        (adult, {}, 0.85),
-        (diabetes, {}, 0.575),
-        (mnist, {"shards": 1}, 0.975),
-        (mnist, {"shards": 20}, 0.94),
+        (adult, {}, 0.861),
+        (sms, {}, 0.98),
+        (mnist_6000, {}, 0.97),
+        (diabetes, {"arch": "mlp"}, 0.575),
+        (mnist, {"arch": "mlp", "shards": 20}, 0.94),
     ],
 )
-def test_the_default_recipe_is_accurate(client, shared_data, tmp_path, dataset, recipe, floor):
-    assert score(client, "data", dataset(shared_data, tmp_path), **recipe).accuracy >= floor
+def test_the_defaults_are_accurate(scores, dataset, recipe, floor):
+    assert scores(dataset, **recipe).accuracy >= floor
+
+
+def test_the_defaults_regress_well_on_a_few_hundred_rows(scores):
+    assert scores(wine_300).r2 > 0.25

@@ -8,6 +8,7 @@ import safetensors
 from sklearn import metrics
 
 from apple.models import defaults
+from apple.recipe import Recipe
 from apple_clients import ApiError, JobFailed
 from apple_server.workers.crew import Crew
 from tests.support import patients
@@ -182,7 +183,7 @@ def test_a_download_holds_all_that_prediction_needs(registry, rows, tmp_path):
         for index in range(about["shards"])
     ]
     schema = Schema(**about["schema"])
-    model = Ensemble(recipes.Recipe(**about["recipe"]), schema, shards)
+    model = Ensemble(Recipe(**about["recipe"]), schema, shards)
     served = registry.predict("risk", ROW).predictions[0].probabilities
     alone = model.predict(read_objects([ROW], schema, ReadOptions()))
     np.testing.assert_allclose(alone[0], list(served.values()), rtol=1e-6)

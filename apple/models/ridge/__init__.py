@@ -21,7 +21,7 @@ def _defaults(schema: Schema, named: Settings) -> Settings:
     if frozen := backbone_settings(schema, named):
         return whole | {**frozen, "penalties": (1.0, 10.0, 100.0, 1000.0)}
     if schema.kind == "image":
-        return whole | {"filters": (16, 128), "penalties": (4.0,)}
+        return whole | {"filters": (16, 128), "penalties": (2.0,)}
     if schema.kind == "text":
         return whole | {"buckets": 4096, "penalties": (0.1, 0.5)}
     return whole | {"buckets": 3072, "number_bits": (0, 2, 4, 7), "penalties": (12.0, 60.0, 300.0)}

@@ -104,20 +104,21 @@ class Ridge:
             return reduce(Sums.plus, pool.map(share, range(threads)))
 
     def _batch_sums(self, rows: pa.Table, device: Device) -> Sums:
-        examples, targets_N = self.encode(rows, device), features.targets(rows, self.schema)
+        numbers_NK = features.numbers(rows, self.schema)
+        targets_N = features.targets(rows, self.schema)
         digests = b"".join(rows[fields.DIGEST].to_pylist())
         whole = Sample(
             level=0,
             keys_M=np.frombuffer(digests, "<u8")[::2],
             copies_M=np.ones(len(rows), np.int64),
-            features_MD=np.pad(examples.features_ND, ((0, 0), (1, 0)), constant_values=1),
-            numbers_MK=examples.numbers_NK,
+            features_MD=np.pad(self.features(rows, device), ((0, 0), (1, 0)), constant_values=1),
+            numbers_MK=numbers_NK,
             targets_M=targets_N,
         )
         outputs_NC = targets_N[:, None]
         if self.classes:  # a class is a quantity that is present or absent, and has no digit
             outputs_NC = np.where(outputs_NC == np.arange(self.classes), 0.0, np.nan)
-        parts = (examples.numbers_NK, outputs_NC)
+        parts = (numbers_NK, outputs_NC)
         precision_K = np.repeat([NUMBER_BITS, TARGET_BITS], [part.shape[1] for part in parts])
         return Sums.of(whole, spelled(np.concatenate(parts, 1), precision_K), device)
 
@@ -126,7 +127,7 @@ class Ridge:
         with host.one_thread():
             solution = solve(sums, self.classes, penalties)
         tensors = {
-            RECORDS: sums.features_P[:1].astype(np.int64),
+            RECORDS: np.array([sums.records], np.int64),
             "bias": solution.weights_WC[0],
             "weight": solution.weights_WC[1:],
             **solution.numbers.tensors("numbers"),

@@ -33,8 +33,8 @@ class _Equations:
     """Over the columns that are not all 0. Only the lower triangle is filled in."""
 
     used_W: NDArray[np.bool_]
-    left_UU: torch.Tensor
-    right_UC: torch.Tensor
+    left_UU: NDArray[np.float64]
+    right_UC: NDArray[np.float64]
     numbers: Scaling
     unit_C: NDArray[np.float64]
 
@@ -42,36 +42,48 @@ class _Equations:
 def solve(sums: Sums, classes: int, penalties: list[float]) -> Solution:
     """With the penalty that does best on the sample. No classes means one value to regress on."""
     sample, equations = sums.sample, _equations(sums, classes)
+    used_W, unit_C = equations.used_W, equations.unit_C
     rows_MW = np.concatenate([sample.features_MD, equations.numbers.apply(sample.numbers_MK)], 1)
-    rows_MU = torch.from_numpy(rows_MW.astype(np.float32, copy=False)[:, equations.used_W])
-    wanted_MC = np.eye(classes)[sample.targets_M] if classes else sample.targets_M[:, None]
-    wanted_MC = wanted_MC / equations.unit_C
-    features = int(equations.used_W[: sample.features_MD.shape[1]].sum())
-    diagonal_U = equations.left_UU.diagonal()
-    plain_U, records = diagonal_U.clone(), float(diagonal_U[0])
+    rows_MU = rows_MW.compress(used_W, 1)
+    wanted_MC = np.eye(classes)[sample.targets_M] if classes else sample.targets_M[:, None] / unit_C
+    variation = np.square(wanted_MC - wanted_MC.mean(0)).sum() or 1
+    features = used_W[: sample.features_MD.shape[1]].sum()
+    # With few rows for each column a row's leverage is close to 1, and the gap is what counts.
+    enough = np.float32 if sample.level > 2 else np.float64
 
     def attempt(penalty: float) -> Solution:
-        diagonal_U[1:features] = plain_U[1:features] + penalty
-        diagonal_U[features:] = plain_U[features:] + NUMBERS_PENALTY + FLATTEST * records
-        # Transposed, it lies as LAPACK wants it.
-        upper_UU, failed = torch.linalg.cholesky_ex(equations.left_UU.T, upper=True)
-        if failed:
-            raise RecipeError(
-                "A penalty is too small for these records. Train again with larger --penalties."
-            )
-        halfway_UC = torch.linalg.solve_triangular(upper_UU.T, equations.right_UC, upper=False)
-        weights_UC = torch.linalg.solve_triangular(upper_UU, halfway_UC, upper=True)
-        whitened_UM = torch.linalg.solve_triangular(upper_UU.float().T, rows_MU.T, upper=False)
-        leverage_M = (whitened_UM.square_().sum(0).numpy() * sample.copies_M).clip(0, 0.99)
-        missed_MC = wanted_MC - (rows_MU.double() @ weights_UC).numpy()
-        missed_MC /= 1 - leverage_M[:, None]
-        weights_WC = np.zeros((len(equations.used_W), weights_UC.shape[1]))
-        weights_WC[equations.used_W] = weights_UC.numpy() * equations.unit_C
-        unseen_MC = (wanted_MC - missed_MC) * equations.unit_C
-        error = np.square(missed_MC).sum() / (np.square(wanted_MC - wanted_MC.mean(0)).sum() or 1)
-        return Solution(equations.numbers, weights_WC, unseen_MC, float(error))
+        penalties_U = np.full(rows_MU.shape[1], NUMBERS_PENALTY + FLATTEST * sums.records)
+        penalties_U[:features], penalties_U[0] = penalty, 0
+        lower_UU = _factor(equations.left_UU, penalties_U)
+        weights_UC = _divided(lower_UU.T, _divided(lower_UU, equations.right_UC), upper=True)
+        whitened_UM = _divided(*(m.astype(enough, copy=False) for m in (lower_UU, rows_MU.T)))
+        leverage_M = np.einsum("um,um->m", whitened_UM, whitened_UM) * sample.copies_M
+        missed_MC = wanted_MC - rows_MU @ weights_UC
+        missed_MC /= np.maximum(1 - leverage_M, 64 * np.finfo(enough).eps)[:, None]
+        weights_WC = np.zeros((len(used_W), len(unit_C)))
+        weights_WC[used_W] = weights_UC * unit_C
+        error = float(np.square(missed_MC).sum() / variation)
+        return Solution(equations.numbers, weights_WC, (wanted_MC - missed_MC) * unit_C, error)
 
     return min(map(attempt, penalties), key=lambda solution: solution.error)
+
+
+def _factor(left_UU: NDArray[np.float64], penalties_U: NDArray[np.float64]) -> NDArray[np.float64]:
+    lower_UU = left_UU.copy()
+    lower_UU[np.diag_indices_from(lower_UU)] += penalties_U
+    # Transposed it lies as LAPACK wants it, which can then work in place.
+    upper_UU, failed = torch.from_numpy(lower_UU).T, torch.zeros((), dtype=torch.int32)
+    torch.linalg.cholesky_ex(upper_UU, upper=True, out=(upper_UU, failed))
+    if failed:
+        raise RecipeError(
+            "A penalty is too small for these records. Train again with larger --penalties."
+        )
+    return lower_UU
+
+
+def _divided(triangle_UU: NDArray[Any], right: NDArray[Any], upper: bool = False) -> NDArray[Any]:
+    sides = map(torch.from_numpy, (triangle_UU, right))
+    return np.asarray(torch.linalg.solve_triangular(*sides, upper=upper))
 
 
 def _equations(sums: Sums, classes: int) -> _Equations:
@@ -99,5 +111,4 @@ def _equations(sums: Sums, classes: int) -> _Equations:
         left_WW, right_WC = left_WW[np.ix_(used_W, used_W)], right_WC[used_W]
     unit_K, unit_C = np.split(read.unit_K, [count])
     numbers = Scaling(center_K * unit_K, spread_K * unit_K)
-    left_UU, right_UC = map(torch.from_numpy, (left_WW, right_WC))
-    return _Equations(used_W, left_UU, right_UC, numbers, unit_C)
+    return _Equations(used_W, left_WW, right_WC, numbers, unit_C)

@@ -43,6 +43,11 @@ class Sums:
         mixed_TD, digits_TT = np.split(products[width:].astype(np.int64), [width], axis=1)
         return cls(lower, digits.names_T, mixed_TD, digits_TT, rows.distinct().thinned())
 
+    @property
+    def records(self) -> int:
+        """The first feature is always 1."""
+        return int(self.features_P[0])
+
     def plus(self, other: "Sums") -> "Sums":
         return self.amended([other], [])
 

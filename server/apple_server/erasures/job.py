@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select, update
 from apple.errors import AppleError
 from apple_server.audit.log import record
 from apple_server.datasets.scores import queue_scoring
+from apple_server.erasures.blocks import Rewriting
 from apple_server.erasures.destruction import destroy
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.slices import evict_unused
@@ -21,7 +22,8 @@ from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job,
 
 
 def erase(lease: Lease) -> None:
-    with ThreadPoolExecutor(1) as aside:
+    with ThreadPoolExecutor(2) as aside:
+        rewriting = Rewriting(lease, aside)
         try:
             with lease.store.db.read() as session:
                 revoked = _awaiting_successors(session, lease.job.dataset_id)
@@ -30,7 +32,7 @@ def erase(lease: Lease) -> None:
             prepare_all(lease, list(builds.values()))
         finally:
             # Destruction waits for no retraining, and goes ahead even if there can be none.
-            destruction = aside.submit(destroy, lease)
+            destruction = aside.submit(destroy, lease, rewriting)
         trained, failure = _train(builds)
         failure = destruction.exception() or failure
 

@@ -9,11 +9,17 @@ Members = NDArray[np.uint32]
 
 
 def members_of(numbers: Iterable[int]) -> Members:
-    return np.unique(np.fromiter(numbers, np.uint32))
+    return _distinct(np.fromiter(numbers, np.uint32))
 
 
 def union(sets: Iterable[Members]) -> Members:
-    return np.unique(np.concatenate([np.empty(0, np.uint32), *sets]))
+    return _distinct(np.concatenate([np.empty(0, np.uint32), *sets]))
+
+
+def _distinct(numbers: Members) -> Members:
+    """`np.unique` hashes, which is many times slower on numbers that are nearly in order."""
+    numbers.sort()
+    return numbers[np.diff(numbers, prepend=-1) > 0]
 
 
 def pack(members: Members) -> bytes:

@@ -58,13 +58,16 @@ def cut(
 
 
 def rewrite(
-    blobs: Blobs, writer: str, name: int, block: Rows, kept: Members
-) -> Iterator[tuple[int, Cut | StoreError]]:
-    """One block that cannot be read must not keep the others from being rewritten."""
-    try:
-        yield name, next(cut(blobs, writer, [block], {name: kept}))
-    except StoreError as error:
-        yield name, error
+    blobs: Blobs, writer: str, blocks: Sequence[tuple[int, Rows, Members]]
+) -> Iterator[dict[int, Cut | StoreError]]:
+    """Each to the members that it keeps. One that cannot be read holds up no other."""
+    outcomes: dict[int, Cut | StoreError] = {}
+    for name, block, kept in blocks:
+        try:
+            outcomes[name] = next(cut(blobs, writer, [block], {name: kept}))
+        except StoreError as error:
+            outcomes[name] = error
+    yield outcomes
 
 
 def classes_in(rows: pa.Table) -> list[str]:

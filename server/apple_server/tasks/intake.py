@@ -16,7 +16,7 @@ from apple_server.tasks.cutting import classes_in
 
 # A forget rewrites the block of each of its records, so blocks are small. But a column costs time
 # in every block, and a block costs a file.
-COLUMN_BYTES = 32 << 10
+COLUMN_BYTES = 16 << 10
 FEWEST_ROWS, BLOCK_ROWS = 128, 4096
 BLOCK_BYTES = 32 << 20
 

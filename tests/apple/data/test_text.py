@@ -126,7 +126,7 @@ def test_a_table_of_nothing_but_free_text_is_offered_the_kind_text(value, offere
         PLAY.encode("utf-16"),
         PLAY.encode("utf-16-be"),
         unicodedata.normalize("NFD", "\n\n" + PLAY.rstrip()).encode(),
-        gzip.compress(PLAY.encode()),
+        gzip.compress(PLAY.encode(), mtime=0),
     ],
 )
 def test_a_document_is_the_same_however_it_was_saved(saved, options):
