@@ -1,6 +1,7 @@
 """The recipe: all that decides a model's weights besides the data."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -26,6 +27,10 @@ Arch = Literal[
     "module",
     "gated-conv",
 ]
+Device = Literal["cpu", "cuda"]
+"""Where a recipe is carried out. It is no part of one."""
+Settings = Mapping[str, Any]
+"""Fields of a recipe, by name."""
 OptimizerName = Literal["sgd", "adam"]
 PlaceBy = Literal["subject", "source", "record"]
 Unit = Literal["day", "week", "month", "quarter", "year", "value"]

@@ -18,9 +18,9 @@ from apple.graph.plan import Shard, Slice, plan
 from apple.models.architecture import Lesson
 from apple.models.defaults import write_out
 from apple.models.features import Examples
-from apple.models.nets.repeatable import deterministic
 from apple.models.vit.model import Vit
 from apple.recipe import RecipeChoices
+from apple.repeatable import deterministic
 
 SHAPE, CLASSES, BATCH = (224, 224, 3), 1000, 256
 IMAGES, EPOCHS, PEER_STEPS = 4096, 5, 40

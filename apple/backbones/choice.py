@@ -6,8 +6,7 @@ from pathlib import Path
 
 from apple.data.schema import Schema
 from apple.errors import BackboneError
-from apple.models.profile import Settings
-from apple.recipe import Backbone, Recipe
+from apple.recipe import Backbone, Recipe, Settings
 
 FOLDERS = "APPLE_BACKBONES"
 NONE = "none"

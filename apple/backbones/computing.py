@@ -10,15 +10,14 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from apple import repeatable
 from apple.backbones import batches
 from apple.backbones.choice import pinned
 from apple.backbones.files import require_extra
 from apple.backbones.network import Network, TextNetwork, load
 from apple.data.rows import pixels
 from apple.data.schema import Schema
-from apple.models.architecture import Device
-from apple.models.nets import repeatable
-from apple.recipe import Backbone, Recipe
+from apple.recipe import Backbone, Device, Recipe
 
 PROCEDURE = 1
 """Goes up with any change in this folder that changes a feature's bits."""

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from apple.backbones.choice import pinned
 from apple.data.schema import Schema
-from apple.models.architecture import Device
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 
 PREFIX = "features."
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,11 @@ from apple.errors import RecipeError
 from apple.graph.plan import Stage
 from apple.models.checkpoint import Checkpoint
 from apple.models.profile import Profile
-from apple.recipe import Arch, Recipe
+from apple.recipe import Arch, Device, Recipe
 
 if TYPE_CHECKING:
     from apple.export.graph import Graph
 
-Device = Literal["cpu", "cuda"]
 Encoded = TypeVar("Encoded")
 """Rows in the form that one architecture reads."""
 

@@ -10,9 +10,9 @@ from apple.data.schema import Schema
 from apple.graph.placement import in_training_order
 from apple.graph.plan import Stage
 from apple.models import features
-from apple.models.architecture import Backend, Device, Lesson, architecture
+from apple.models.architecture import Backend, Lesson, architecture
 from apple.models.checkpoint import Checkpoint
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 
 
 @dataclass(frozen=True)

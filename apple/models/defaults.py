@@ -7,9 +7,8 @@ from apple.backbones.choice import NONE, chosen_backbone
 from apple.data.schema import Kind, Schema
 from apple.errors import RecipeError
 from apple.models.architecture import ARCHITECTURES, profile
-from apple.models.profile import Settings
-from apple.recipe import Arch, Recipe, RecipeChoices
-from apple.segments.settings import SHAPING, shaping, shaping_problems
+from apple.models.shaping import SHAPING, shaping, shaping_problems
+from apple.recipe import Arch, Recipe, RecipeChoices, Settings
 
 PREFERRED: dict[Kind, tuple[Arch, ...]] = {
     "table": ("ridge", "mlp"),

@@ -1,14 +1,10 @@
 """What is known of an architecture without importing torch: what it fits, and its settings."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from apple.data.schema import Kind, Schema, Task
-from apple.recipe import Recipe
-
-Settings = Mapping[str, Any]
-"""Fields of a recipe, by name."""
+from apple.recipe import Recipe, Settings
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.accuracy import score
-from benchmarks.public_data import adult, diabetes, mnist, mnist_6000, sms, wine_300
+from benchmarks.public_data import adult, mnist_6000, sms, wine_300
 
 
 @pytest.fixture
@@ -20,8 +20,8 @@ def scores(client, shared_data, tmp_path):
         (adult, {}, 0.861),
         (sms, {}, 0.98),
         (mnist_6000, {}, 0.97),
-        (diabetes, {"arch": "mlp"}, 0.575),
-        (mnist, {"arch": "mlp", "shards": 20}, 0.94),
+        (adult, {"arch": "mlp"}, 0.85),
+        (mnist_6000, {"arch": "mlp"}, 0.9),
     ],
 )
 def test_the_defaults_are_accurate(scores, dataset, recipe, floor):

@@ -2,22 +2,11 @@
 
 import random
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
 from apple.data.options import ReadOptions
 from apple.data.reading import File, read_records
@@ -26,15 +15,6 @@ from apple_clients import ApiError
 from tests.support import patients, residue
 from tests.support.registry import fresh_registry, twin_weights
 
-RECIPES = st.fixed_dictionaries(
-    {
-        "slices": st.integers(1, 4),
-        "optimizer": st.sampled_from(["adam", "sgd"]),
-        "seed": st.integers(0, 2**63 - 1),
-        "epochs": st.just(2),
-        "batch_size": st.just(32),
-    }
-)
 PLACEMENTS = [
     {"shards": 3, "place_by": "subject"},
     {"shards": 3, "place_by": "record"},
@@ -42,7 +22,11 @@ PLACEMENTS = [
     {"shards": "each"},
     {"shards": 2, "slice_by": {"column": "day", "unit": "month"}},
 ]
-ARCHITECTURES = [{"arch": "mlp", "hidden": (64,)}, {"arch": "linear"}]
+ARCHITECTURES = [
+    {"arch": "mlp", "hidden": (64,)},
+    {"arch": "linear"},
+    {"arch": "ridge", "buckets": 32},
+]
 VICTIMS = [
     "subject",
     "subjects",
@@ -54,19 +38,15 @@ VICTIMS = [
     "duplicate",
     "oddity",
 ]
-MODELS = st.sampled_from(["first", "second"])
-DICE = st.integers(0, 2**32).map(random.Random)
+STEPS = 14
 
 
-class Story(RuleBasedStateMachine):
+class Story:
     """Keeps its own account of which rows each version should hold, and asks a twin."""
 
-    def __init__(self, crew, device, happened, ids, task):
-        super().__init__()
-        self.crew, self.device, self.happened = crew, device, happened
+    def __init__(self, registry, crew, device, happened, ids, task):
+        self.registry, self.crew, self.device, self.happened = registry, crew, device, happened
         self.schema, self.task = patients.schema(ids, task), task
-        self.stack = ExitStack()
-        self.registry = self.stack.enter_context(fresh_registry(crew))
         self.rows = []
         self.made = 0
         self.versions = {}  # (model, number): (recipe, rows), for those that are ready
@@ -74,16 +54,22 @@ class Story(RuleBasedStateMachine):
         self.aliases = {}
         self.compared = set()
 
-    def teardown(self):
-        self.stack.close()
-
-    @initialize(recipe=RECIPES, dice=DICE)
-    def begin(self, recipe, dice):
+    def tell(self, dice):
         self.add(dice)
-        self.train("first", recipe, dice)
-        self.forget(dice)
+        self.train(dice, "first")
+        for _ in range(STEPS):
+            weights = {
+                self.add: 1,
+                self.train: 3,
+                self.move_alias: 1,
+                self.correct: bool(self.rows and self.schema.id_column),
+                self.ask_for_a_successor: 2 * bool(self.revoked),
+                self.forget: 4 * bool(self.rows),
+            }
+            dice.choices(list(weights), weights.values())[0](dice)
+            self.each_new_version_equals_its_twin()
+            self.aliases_are_where_they_should_be()
 
-    @rule(dice=DICE)
     def add(self, dice):
         new = patients.visits(dice.randint(8, 30), dice.random(), self.made, self.task)
         self.made += len(new)
@@ -96,27 +82,22 @@ class Story(RuleBasedStateMachine):
         assert self.registry.add_visits(new, self.schema).records == len(new)
         self.rows += new
 
-    @rule(model=MODELS, recipe=RECIPES, dice=DICE)
-    def train(self, model, recipe, dice):
-        if (model, "latest") in self.aliases and dice.random() < 0.6:
-            recipe = {}
-        else:
-            recipe = recipe | dice.choice(PLACEMENTS) | dice.choice(ARCHITECTURES)
+    def train(self, dice, model=None):
+        model = model or dice.choice(["first", "second"])
+        as_before = (model, "latest") in self.aliases and dice.random() < 0.5
+        recipe = {} if as_before else self._recipe(dice)
         built = self.registry.train(model, "visits", self.device, **recipe)
         stored = self.registry.version(model).recipe
         self.versions[model, built.version] = stored, list(self.rows)
         self.aliases[model, "latest"] = built.version
         self.happened.update(built.backends)
 
-    @rule(dice=DICE)
     def move_alias(self, dice):
         model, number = dice.choice(sorted(self.versions))
         self.registry.alias(f"{model}:{number}", "live")
         self.aliases[model, "live"] = number
         self.happened["alias"] += 1
 
-    @precondition(lambda self: self.rows and self.schema.id_column)
-    @rule(dice=DICE)
     def correct(self, dice):
         wrong = dice.choice(self.rows)
         right = wrong.but(age=(wrong.age or 0) + 1)
@@ -125,16 +106,12 @@ class Story(RuleBasedStateMachine):
         self.rows.append(right)
         self.happened["correction"] += 1
 
-    @precondition(lambda self: self.revoked)
-    @rule(dice=DICE)
     def ask_for_a_successor(self, dice):
         model, number = dice.choice(sorted(self.revoked))
         built = self.registry.successor(f"{model}:{number}")
         self.versions[model, built.version] = self.revoked.pop((model, number))
         self.happened["successor on request"] += 1
 
-    @precondition(lambda self: self.rows)
-    @rule(dice=DICE)
     def forget(self, dice):
         # The rarest first, so that a short run meets them all.
         victim = min(VICTIMS, key=lambda kind: (self.happened[kind], dice.random()))
@@ -149,7 +126,6 @@ class Story(RuleBasedStateMachine):
         self.happened.update([victim, *(("gone", name) for name in selection.get("sources", ()))])
         return None
 
-    @invariant()
     def each_new_version_equals_its_twin(self):
         for model, number in sorted(self.versions.keys() - self.compared):
             recipe, rows = self.versions[model, number]
@@ -157,10 +133,18 @@ class Story(RuleBasedStateMachine):
             assert self.registry.weights(f"{model}:{number}") == twin
             self.compared.add((model, number))
 
-    @invariant()
     def aliases_are_where_they_should_be(self):
         models = self.registry.models()
         assert {(m.name, a): n for m in models for a, n in m.aliases.items()} == self.aliases
+
+    def _recipe(self, dice):
+        arch = min(ARCHITECTURES, key=lambda one: (self.happened[one["arch"]], dice.random()))
+        self.happened[arch["arch"]] += 1
+        recipe = arch | {"seed": dice.getrandbits(63)}
+        if arch["arch"] == "ridge":
+            return recipe | dice.choice([{"shards": 1}, *PLACEMENTS[:-1]])
+        steps = {"optimizer": dice.choice(["adam", "sgd"]), "epochs": 2, "batch_size": 32}
+        return recipe | steps | {"slices": dice.randint(1, 4)} | dice.choice(PLACEMENTS)
 
     def _expect(self, erasure, doomed):
         def spared(rows):
@@ -244,21 +228,13 @@ class Story(RuleBasedStateMachine):
 @pytest.mark.parametrize(("ids", "task"), [(True, "classify"), (False, "regress")])
 def test_every_version_is_its_twin_whatever_happens(crew, device, ids, task):
     happened = Counter()
-    wanted = {*VICTIMS, "alias", "successor on request"}
+    wanted = {*VICTIMS, "alias", "successor on request", "mlp", "linear", "ridge"}
     wanted |= {"correction"} if ids else set()
     wanted |= {"fused"} if device == "cuda" else set()
-    quick = settings(
-        max_examples=3,
-        stateful_step_count=12,
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
     # Seed after seed, until every kind of event has been met.
-    for number in range(20):
-        story = seed(number)(lambda: Story(crew, device, happened, ids, task))
-        run_state_machine_as_test(story, settings=quick)
-        if all(happened[event] for event in wanted):
+    for seed in range(20):
+        with fresh_registry(crew) as registry:
+            Story(registry, crew, device, happened, ids, task).tell(random.Random(seed))
+        if seed and all(happened[event] for event in wanted):
             return
     pytest.fail(f"never happened: {wanted - set(+happened)}")

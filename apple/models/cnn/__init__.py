@@ -2,7 +2,8 @@
 
 from apple.data.schema import Schema
 from apple.models.nets.settings import augmentation, pyramid_problems, shortest_side
-from apple.models.profile import Profile, Settings
+from apple.models.profile import Profile
+from apple.recipe import Settings
 
 
 def _defaults(schema: Schema, named: Settings) -> Settings:

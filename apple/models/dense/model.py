@@ -16,12 +16,12 @@ from apple.errors import RecipeError
 from apple.graph.plan import Shard
 from apple.graph.schedule import schedule
 from apple.models import features
-from apple.models.architecture import Backend, Device, Learned, Lesson
+from apple.models.architecture import Backend, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.dense.sparse import narrowed, train_sparse
 from apple.models.features import Examples
 from apple.models.scaling import Scaling
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple.streams import Stream
 from apple_kernels import mlp as kernel
 

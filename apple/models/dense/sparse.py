@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from apple.models.architecture import Device
+from apple.recipe import Device
 from apple_kernels import mlp as kernel
 
 

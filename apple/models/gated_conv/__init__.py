@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from apple.data.schema import Schema
-from apple.models.profile import Profile, Settings
-from apple.recipe import Recipe
+from apple.models.profile import Profile
+from apple.recipe import Recipe, Settings
 
 
 def _defaults(schema: Schema, named: Settings) -> Settings:

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from apple.graph.schedule import Schedule, schedule
-from apple.models.architecture import Device, Lesson
+from apple.models.architecture import Lesson
 from apple.models.checkpoint import Checkpoint
 from apple.models.documents import SYMBOLS, Documents
 from apple.models.gated_conv.layers import Network, reach
 from apple.models.nets.base import Net
 from apple.models.nets.descent import Material, Tensors
+from apple.recipe import Device
 from apple_kernels import host
 
 BYTES_AT_ONCE = 2048

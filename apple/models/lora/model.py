@@ -14,11 +14,11 @@ from apple.backbones.features import width
 from apple.backbones.network import Network, TextNetwork
 from apple.backbones.tokens import PADDING
 from apple.data.rows import pixels
-from apple.models.architecture import Device
 from apple.models.lora.adapters import Adapted
 from apple.models.nets import state
 from apple.models.nets.descent import Arrays, Tensors
 from apple.models.nets.supervised import Supervised
+from apple.recipe import Device
 
 Inputs = NDArray[Any]
 """Pixels as [rows, height, width, channels], or padded tokens as [rows, length]."""

@@ -6,8 +6,8 @@ from apple.data.schema import Schema
 from apple.errors import RecipeError
 from apple.models.module.packages import entry_point
 from apple.models.nets.settings import shift_problems
-from apple.models.profile import Profile, Settings
-from apple.recipe import Recipe
+from apple.models.profile import Profile
+from apple.recipe import Recipe, Settings
 
 
 def _defaults(schema: Schema, named: Settings) -> Settings:

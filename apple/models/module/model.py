@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from apple.data.schema import Schema
 from apple.errors import RecipeError
-from apple.models.architecture import Backend, Device, Learned, Lesson
+from apple.models.architecture import Backend, Learned, Lesson
 from apple.models.features import Examples
 from apple.models.module.packages import plugin
 from apple.models.module.trial import FaultError, try_out
@@ -15,7 +15,7 @@ from apple.models.nets.descent import Tensors
 from apple.models.nets.images import ImageNet
 from apple.models.nets.supervised import Supervised
 from apple.models.nets.tables import TableNet
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 
 _passed: set[tuple[str, tuple[int, ...], int, str, int, Device]] = set()
 """The trials that this process need not hold again. They see no record."""

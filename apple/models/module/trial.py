@@ -10,13 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from apple import repeatable
 from apple.errors import AppleError
-from apple.models.architecture import Device
 from apple.models.checkpoint import Checkpoint
 from apple.models.module.ambient import watching
-from apple.models.nets import repeatable, state
+from apple.models.nets import state
 from apple.models.nets.descent import Arrays, Descent, Run, Tensors
 from apple.models.nets.supervised import Supervised
+from apple.recipe import Device
 from apple.streams import Stream
 
 STEPS, RATE = 3, 1e-3

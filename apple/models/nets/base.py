@@ -11,13 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from apple import repeatable
 from apple.data.schema import Schema
 from apple.errors import RecipeError
 from apple.graph.plan import Stage
 from apple.graph.schedule import Schedule, schedule
-from apple.models.architecture import Backend, Device, Encoded, Learned, Lesson
+from apple.models.architecture import Backend, Encoded, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
-from apple.models.nets import repeatable, state
+from apple.models.nets import state
 from apple.models.nets.descent import (
     Arrays,
     Descent,
@@ -29,7 +30,7 @@ from apple.models.nets.descent import (
     train_eagerly,
 )
 from apple.models.nets.lanes import Lanes
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple.streams import Stream
 
 PROCEDURE = 1

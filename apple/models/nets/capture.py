@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import torch
 
-from apple.models.nets import repeatable
+from apple import repeatable
 from apple.models.nets.descent import Descent, Objective, Run, Tensors
 from apple.streams import Stream
 from apple_kernels.scratch import Scratch

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from apple.models.architecture import Device
-from apple.models.nets import repeatable, state
+from apple import repeatable
+from apple.models.nets import state
+from apple.recipe import Device
 from apple.streams import Stream
 from apple_kernels.scratch import Scratch
 

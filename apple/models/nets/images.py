@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from apple.models import features
-from apple.models.architecture import Device
 from apple.models.checkpoint import Checkpoint
 from apple.models.features import Examples
 from apple.models.nets import augmentation
 from apple.models.nets.descent import Arrays, Tensors
 from apple.models.nets.supervised import Supervised
 from apple.models.scaling import Scaling
+from apple.recipe import Device
 from apple.streams import Stream
 
 if TYPE_CHECKING:

@@ -3,19 +3,31 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import torch
 
 from apple.models.nets.capture import Lane, needs_no_host
-from apple.models.nets.descent import Run, Trained
+from apple.models.nets.descent import Descent, Objective, Run, Tensors, Trained
+from apple.recipe import Device
 from apple_kernels.scratch import Scratch
-
-if TYPE_CHECKING:
-    from apple.models.nets.base import Net
 
 MOST_LANES = 10
 """Torch hands out 32 streams in turn, and keeps a cuBLAS workspace for each."""
+
+
+class Trainable(Protocol):
+    """What a lane asks of a net."""
+
+    @property
+    def objective(self) -> Objective: ...
+
+    @property
+    def at_once(self) -> int: ...
+
+    def specimen(self) -> Tensors | None: ...
+
+    def descent(self, device: Device) -> Descent: ...
 
 
 class Lanes:
@@ -25,7 +37,7 @@ class Lanes:
         self._lanes: list[Lane] = []
         self._room = MOST_LANES
 
-    def can_capture(self, net: "Net[Any]") -> bool:
+    def can_capture(self, net: Trainable) -> bool:
         """The module alone decides: a lack of memory is an error, since it would change bits."""
         specimen = net.specimen()
         if not specimen or not needs_no_host(net.descent("cuda"), net.objective, specimen):
@@ -39,7 +51,7 @@ class Lanes:
             return False
         return True
 
-    def widen(self, net: "Net[Any]", wanted: int) -> int:
+    def widen(self, net: Trainable, wanted: int) -> int:
         """Adds lanes while half of the memory stays free, and says how many there are."""
         while len(self._lanes) < min(wanted, self._room):
             before, specimen = torch.cuda.memory_reserved(), net.specimen() or ()
@@ -49,7 +61,7 @@ class Lanes:
                 self._room = len(self._lanes)
         return len(self._lanes)
 
-    def train(self, net: "Net[Any]", runs: Sequence[Run]) -> list[Trained]:
+    def train(self, net: Trainable, runs: Sequence[Run]) -> list[Trained]:
         width = self.widen(net, len(runs))
         waves = (runs[first : first + width] for first in range(0, len(runs), width))
         return [trained for wave in waves for trained in _side_by_side(self._lanes, wave)]

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from apple.data.schema import Schema
-from apple.models.profile import Settings
-from apple.recipe import Recipe
+from apple.recipe import Recipe, Settings
 
 
 def shortest_side(schema: Schema) -> int:

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from apple.models.architecture import Device, Encoded, Lesson
+from apple.models.architecture import Encoded, Lesson
 from apple.models.checkpoint import Checkpoint
 from apple.models.nets.base import Net
 from apple.models.nets.descent import Arrays, Material, Tensors
 from apple.models.scaling import Scaling
+from apple.recipe import Device
 
 
 class Supervised(Net[Encoded]):

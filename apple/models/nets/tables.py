@@ -4,12 +4,12 @@ import pyarrow as pa
 import torch
 
 from apple.models import features
-from apple.models.architecture import Device
 from apple.models.checkpoint import Checkpoint
 from apple.models.features import Examples
 from apple.models.nets.descent import Arrays, Tensors
 from apple.models.nets.supervised import Supervised
 from apple.models.scaling import Scaling
+from apple.recipe import Device
 from apple.streams import Stream
 
 

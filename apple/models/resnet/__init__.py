@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from apple.data.schema import Schema
 from apple.models.nets.settings import augmentation, pyramid_problems, shortest_side
-from apple.models.profile import Profile, Settings
-from apple.recipe import Recipe
+from apple.models.profile import Profile
+from apple.recipe import Recipe, Settings
 
 
 def _defaults(schema: Schema, named: Settings) -> Settings:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from apple.backbones.choice import backbone_settings
 from apple.data.schema import Schema
-from apple.models.profile import Profile, Settings
-from apple.recipe import Recipe
+from apple.models.profile import Profile
+from apple.recipe import Recipe, Settings
 
 GRID = 4
 """An image's last filters are pooled over this many regions a side."""

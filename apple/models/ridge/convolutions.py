@@ -18,9 +18,8 @@ from torch.nn import functional
 
 from apple.data.rows import pixels
 from apple.data.schema import Schema
-from apple.models.architecture import Device
 from apple.models.ridge import GRID
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple.streams import Stream
 
 LONGEST_SIDE = 32

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from apple.data import rows as fields
 from apple.data.schema import Schema
-from apple.models.architecture import Device
 from apple.models.features import hashes, mix
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 
 MOST_PAIRS = 1_200
 """A wide table pairs each column with its neighbours in order of name, and not with all."""

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from apple.backbones import features as backbone
 from apple.data.schema import Schema
-from apple.models.architecture import Device
 from apple.models.features import numbers
 from apple.models.ridge.convolutions import Convolutions
 from apple.models.ridge.hashing import Cells, Grams
 from apple.models.ridge.sums import ROWS_AT_ONCE
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from apple.backbones import features as backbone
 from apple.data import rows as fields
 from apple.data.schema import Schema
 from apple.models import features
-from apple.models.architecture import Backend, Device, Learned, Lesson
+from apple.models.architecture import Backend, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.ridge.calibration import Calibration, calibrate
 from apple.models.ridge.convolutions import Convolutions
@@ -24,7 +24,7 @@ from apple.models.ridge.sample import Sample
 from apple.models.ridge.solving import solve
 from apple.models.ridge.sums import Sums
 from apple.models.scaling import Scaling
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_kernels import host
 
 if TYPE_CHECKING:

@@ -56,7 +56,7 @@ def solve(sums: Sums, classes: int, penalties: list[float]) -> Solution:
         penalties_U[:features], penalties_U[0] = penalty, 0
         lower_UU = _factor(equations.left_UU, penalties_U)
         weights_UC = _divided(lower_UU.T, _divided(lower_UU, equations.right_UC), upper=True)
-        whitened_UM = _divided(*(m.astype(enough, copy=False) for m in (lower_UU, rows_MU.T)))
+        whitened_UM = _divided(lower_UU.astype(enough, copy=False), rows_MU.T.astype(enough))
         leverage_M = np.einsum("um,um->m", whitened_UM, whitened_UM) * sample.copies_M
         missed_MC = wanted_MC - rows_MU @ weights_UC
         missed_MC /= np.maximum(1 - leverage_M, 64 * np.finfo(enough).eps)[:, None]

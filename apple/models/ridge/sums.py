@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from apple.models.architecture import Device
 from apple.models.checkpoint import Checkpoint
 from apple.models.ridge.digits import Digits
 from apple.models.ridge.sample import Sample
+from apple.recipe import Device
 
 ROWS_AT_ONCE = 1_024
 """So many products of two int8 add up to less than 2 ** 24, which float32 holds exactly."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from apple.data.schema import Schema
-from apple.models.profile import Profile, Settings
+from apple.models.profile import Profile
 from apple.models.trees.forest import DEEPEST
-from apple.recipe import Recipe
+from apple.recipe import Recipe, Settings
 
 
 def _defaults(schema: Schema, named: Settings) -> Settings:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from apple.data.schema import Schema
 from apple.graph.plan import Stage
-from apple.models.architecture import Backend, Device, Learned, Lesson
+from apple.models.architecture import Backend, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.scaling import Scaling
 from apple.models.trees.boosting import Problem, boost, lightgbm
 from apple.models.trees.cells import categorical, cells
 from apple.models.trees.forest import Forest
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple.streams import Stream
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from apple.api import models as api
 from apple.api.catalog import Card, Share
 from apple.backbones.choice import out_of_scope
 from apple.data.schema import Schema
-from apple.segments.settings import chosen_in_view
+from apple.models.shaping import chosen_in_view
 from apple_server.caller import Caller
 from apple_server.catalog.diffs import figures
 from apple_server.catalog.holdings import by_source, cleared_stages, records_of

@@ -10,9 +10,9 @@ from sqlmodel import Session, col, select
 from apple.data.schema import Schema
 from apple.errors import AppleError
 from apple.graph.plan import plan
-from apple.models.architecture import Device, profile
+from apple.models.architecture import profile
 from apple.models.features import input_width
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_server.graph.features import cache_features
 from apple_server.graph.layout import Layout
 from apple_server.graph.shortcuts import amendment

@@ -10,8 +10,7 @@ from sqlmodel import Session, col, select
 
 from apple.backbones.features import reads_features
 from apple.data.schema import Schema
-from apple.models.architecture import Device
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_server.datasets.records import blocks_holding
 from apple_server.graph.layout import Layout
 from apple_server.jobs.lease import Lease

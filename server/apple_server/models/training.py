@@ -6,8 +6,7 @@ from sqlmodel import Session
 
 from apple.api import models as api
 from apple.api.jobs import Built
-from apple.models.architecture import Device
-from apple.recipe import Recipe, RecipeChoices
+from apple.recipe import Device, Recipe, RecipeChoices
 from apple.value import Value
 from apple_server.caller import Caller
 from apple_server.datasets.records import training_records

@@ -11,8 +11,7 @@ from itertools import groupby
 from apple.api.jobs import Finding, Verification
 from apple.data.schema import Schema
 from apple.graph.plan import Chain, Shard, Stage, plan
-from apple.models.architecture import Device
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_server.datasets.records import remaining
 from apple_server.errors import StoreError
 from apple_server.graph.layout import Layout, lay_out, slices_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from sqlmodel import Session, col, select
 
 from apple.backbones.choice import out_of_scope
+from apple.models.shaping import chosen_in_view
 from apple.recipe import Backbone
-from apple.segments.settings import chosen_in_view
 from apple_server.storage.tables import Erasure, ErasureJob, Job, Model, Version
 
 

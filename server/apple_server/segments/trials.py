@@ -8,8 +8,8 @@ from functools import partial
 
 from apple.data.schema import Schema
 from apple.graph.plan import Chain, Shard, Stage, plan
-from apple.models.architecture import Device, profile
-from apple.recipe import Recipe
+from apple.models.architecture import profile
+from apple.recipe import Device, Recipe
 from apple_server.graph.layout import Layout
 from apple_server.graph.slices import cut_out
 from apple_server.graph.stages import Progress, match

@@ -7,8 +7,7 @@ import pyarrow as pa
 from apple.backbones import features
 from apple.backbones.files import pin
 from apple.data.schema import Schema
-from apple.models.architecture import Device
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.tasks.arrow import read_table, seal_table
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 from apple.backbones.features import uncached
 from apple.data.schema import Schema
 from apple.graph.plan import Stage
-from apple.models.architecture import Additive, Backend, Device, architecture
+from apple.models.architecture import Additive, Backend, architecture
 from apple.models.build import Output, Work, build
 from apple.models.checkpoint import Checkpoint
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, union, within
 from apple_server.tasks.arrow import Rows, conform, gather, read_table

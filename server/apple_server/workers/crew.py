@@ -4,7 +4,7 @@ import ctypes
 from functools import cached_property
 
 from apple.api.base import Device as DeviceChoice
-from apple.models.architecture import Device
+from apple.recipe import Device
 from apple_server.errors import InvalidError
 from apple_server.tasks.training import find_cuda
 from apple_server.workers.pool import Pool

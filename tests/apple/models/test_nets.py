@@ -15,7 +15,7 @@ from apple.models.cnn.model import Cnn
 from apple.models.ensemble import Ensemble
 from apple.models.exporting import to_onnx
 from apple.models.nets import state
-from apple.models.nets.repeatable import seeded
+from apple.repeatable import seeded
 from apple.streams import Stream
 from tests.support.nets import (
     AUGMENTED,

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from apple.models.architecture import ARCHITECTURES, profile
-from apple.models.profile import Settings
-from apple.recipe import Recipe
+from apple.recipe import Recipe, Settings
 
 SHAPING = ("own_shards", "last_slices", "segments", "sparsity", "data_in_view")
 _DECIDE_WHAT_A_SHARD_IS = ("arch", "hidden", "seed", "shards", "place_by", "own_shards")

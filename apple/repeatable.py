@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from apple.models.architecture import Device
+from apple.recipe import Device
 from apple.streams import Stream
 from apple_kernels import host
 
