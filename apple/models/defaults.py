@@ -39,7 +39,7 @@ def write_out(
     if _backbone_name(named) == NONE:
         named.pop("backbone", None)
     arch = named.setdefault("arch", _preferred(schema, named))
-    if misfit := _misfit(arch, schema, named):
+    if misfit := _misfit(arch, schema, named, chosen):
         raise RecipeError(misfit)
     settings = {**_placement(schema), **profile(arch).defaults(schema, named), **named}
     if "epochs" in chosen and "min_steps" in settings.keys() - chosen.keys():
@@ -94,7 +94,7 @@ def _foreign(arch: Arch, schema: Schema, named: Settings) -> list[str]:
     return sorted(named.keys() - own)
 
 
-def _misfit(arch: Arch, schema: Schema, named: Settings) -> str | None:
+def _misfit(arch: Arch, schema: Schema, named: Settings, chosen: Settings) -> str | None:
     able = [other for other in ARCHITECTURES if _learns(other, schema)]
     if arch not in able:
         return (
@@ -103,7 +103,7 @@ def _misfit(arch: Arch, schema: Schema, named: Settings) -> str | None:
         )
     if not (foreign := _foreign(arch, schema, named)):
         return None
-    others = [other for other in able if not _foreign(other, schema, named)]
+    others = [other for other in able if not _foreign(other, schema, chosen)]
     instead = f", or choose --arch {' or '.join(others)}" if others else ""
     lacking = " and no ".join(foreign)
     return f"On this dataset {arch} has no setting {lacking}. Leave that out{instead}."

@@ -8,12 +8,12 @@ from sqlmodel import select
 
 from apple.models.checkpoint import Checkpoint
 from apple_server.erasures import job
-from apple_server.graph import builder, shortcuts
+from apple_server.graph import builder
 from apple_server.settings import load_settings
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Stage
-from tests.support import patients
-from tests.support.registry import fresh_registry, twin_weights
+from tests.support import patients, residue
+from tests.support.registry import SMALL, eventually, fresh_registry, twin_weights
 from tests.support.twins import DEVICES, forgets_exactly
 
 RIDGE = {"arch": "ridge", "buckets": 64}
@@ -104,10 +104,10 @@ def test_the_sums_too_are_the_twins(crew, registry):
     assert Checkpoint.from_bytes(own).digest() == Checkpoint.from_bytes(twins).digest()
 
 
-@pytest.mark.parametrize("mishap", ["most rows go", "the sample runs short", "damaged sums"])
+@pytest.mark.parametrize("mishap", ["most rows go", "damaged sums"])
 def test_the_full_build_is_the_fallback(crew, registry, full_builds, mishap):
-    rows = patients.visits(1700)
-    count = {"most rows go": 1000, "the sample runs short": 400, "damaged sums": 1}[mishap]
+    rows = patients.visits(200)
+    count = 120 if mishap == "most rows go" else 1
     registry.add_visits(rows)
     registry.train("risk", **RIDGE)
     if mishap == "damaged sums":
@@ -115,34 +115,56 @@ def test_the_full_build_is_the_fallback(crew, registry, full_builds, mishap):
         next(registry.home.glob(f"blobs/*/{blob}")).write_bytes(b"APL1" + bytes(64))
     registry.forget("visits", records=[row.visit for row in rows[:count]])
 
-    assert full_builds == [1700, 1700 - count]
+    assert full_builds == [200, 200 - count]
     assert registry.weights("risk") == twin_weights(crew, rows[count:], RIDGE)
 
 
-@pytest.mark.parametrize("during", ["prepare_all", "destroy", "train_and_measure"])
-@pytest.mark.parametrize("patient", [True, False])
-def test_a_forget_that_overtakes_another_finds_sums(
-    crew, registry, full_builds, monkeypatch, during, patient
+@pytest.mark.parametrize(
+    "during", [(job, "prepare_all"), (job.Destruction, "carry_out"), (job, "train_and_measure")]
+)
+def test_forgets_that_keep_overtaking_all_subtract_and_are_destroyed_in_turn(
+    crew, registry, full_builds, monkeypatch, during
 ):
     rows = patients.visits(60)
+    rows[0] = rows[0].but(ward="planted")
     registry.add_visits(rows)
     registry.train("risk", **RIDGE)
-    step, later = getattr(job, during), [rows[1].visit]
+    first, step, later, left = stored_sums(registry), getattr(*during), rows[1:4], []
 
     def overtaken(*arguments):
+        if len(later) == 1:
+            left.extend(first.keys() & stored_sums(registry).keys())
+            left.extend(residue.places_of("planted", registry.home))
         if later:
-            registry.forget("visits", records=[later.pop()], wait=False)
+            registry.forget("visits", records=[later.pop().visit], wait=False)
         return step(*arguments)
 
-    monkeypatch.setattr(job, during, overtaken)
-    if not patient:
-        monkeypatch.setattr(shortcuts, "PATIENCE", 0 * shortcuts.PATIENCE)
+    monkeypatch.setattr(*during, overtaken)
     registry.forget("visits", records=[rows[0].visit])
 
-    if during != "train_and_measure":  # that one runs beside the destruction, and may lose to it
-        assert full_builds == ([60] if patient else [60, 58])
-    assert len(stored_sums(registry)) == 1
-    assert registry.weights("risk") == twin_weights(crew, rows[2:], RIDGE)
+    assert (full_builds, left, len(stored_sums(registry))) == ([60], [], 1)
+    clean = {stage.digest for stage in registry.version("risk").stages}
+    assert len(residue.checkpoint_digests(residue.open_blobs(registry.home)) - clean) == 1  # sums
+    assert registry.weights("risk") == twin_weights(crew, rows[4:], RIDGE)
+
+
+def test_no_retraining_holds_up_a_shortcut_or_its_successor(registry):
+    """Neither another dataset's, which takes every worker, nor another model's of its own."""
+    rows, endless = patients.visits(60), SMALL | {"shards": 2}
+    for dataset in ("other", "visits"):
+        registry.add_visits(rows, dataset=dataset)
+        registry.train(f"slow-{dataset}", dataset, **endless)
+    registry.train("risk", "visits", **RIDGE)
+    slowed = "json_set(recipe, '$.epochs', 10000, '$.min_steps', 1000000)"
+    registry.execute(f"update version set recipe = {slowed} where recipe ->> 'arch' = 'mlp'")
+
+    slow = registry.forget("other", records=[rows[0].visit], wait=False)
+    eventually(lambda: registry.job(slow.jobs[0]).stages_to_do)
+    erasure = registry.forget("visits", records=[rows[0].visit], wait=False)
+    eventually(lambda: registry.model("risk").aliases["latest"] == 2)
+    assert registry.erasure(erasure.id).status == registry.erasure(slow.id).status == "running"
+    for dataset in ("other", "visits"):  # which leaves nothing to train
+        registry.forget(dataset, sources=patients.SOURCES)
 
 
 def test_each_label_has_its_own_sums_and_a_relabelled_source_moves(crew, registry):

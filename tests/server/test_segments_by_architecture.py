@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from apple_clients.errors import ApiError
 from tests.support import patients
 from tests.support.nets import QUICK, TINY, pictures
 
@@ -79,11 +78,10 @@ def test_ridge_is_measured_and_compared_and_has_nothing_to_reshape(registry, tmp
     assert [(point.arch, point.shards) for point in points] == [("trees", 2), ("ridge", 1)]
 
 
-def test_a_plan_of_ridge_on_text_says_that_nothing_stands_in(registry, tmp_path):
+def test_a_plan_of_ridge_on_text_has_its_one_point(registry, tmp_path):
     (path := tmp_path / "texts.csv").write_text("text,label\nwin cash,spam\nsee you,ham\n")
     for source in ("kept", "held-out"):
         options = {"source": source, "evaluation": source == "held-out"}
         registry.add("data", path, kind="text", target="label", **options)
     registry.train("model", "data", "cpu", arch="ridge", buckets=32)
-    with pytest.raises(ApiError, match="no counts to try"):
-        registry.plan("model")
+    assert len(registry.plan("model").points) == 1

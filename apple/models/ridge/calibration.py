@@ -4,15 +4,16 @@ A score estimates a probability already, but strays below 0 and is seldom sure e
 the classes stays as it is.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-SOFTNESSES = (0.025, 0.05, 0.1, 0.2, 0.4)
+SOFTNESSES = (0.003, 0.006, 0.0125, 0.025, 0.05, 0.1, 0.2, 0.4)
 LOWEST = -30
 """In softnesses. Below it all scores are alike, so that no probability is 0 before its power."""
-POWERS = tuple(2 ** (step / 4) for step in range(-24, 21))
+POWERS, HALVINGS = (1 / 64, 32.0), 10
 
 
 @dataclass(frozen=True)
@@ -26,21 +27,24 @@ class Calibration:
 
 
 def calibrate(
-    scores_MC: NDArray[np.float64], truth_M: NDArray[np.int64]
+    scores_MC: NDArray[np.float64], truth_M: NDArray[np.int64], shares_M: NDArray[np.float64]
 ) -> tuple[Calibration, float]:
-    """The best on a grid, and its log loss. Each score must come from a fit without its row."""
+    """The best, and its log loss. Each score must come from a fit without its row."""
     rows, classes = scores_MC.shape
-    # As if one more row had been wrong, or a sample with no mistake would make it certain.
-    wanted_MC = (np.eye(classes)[truth_M] * rows + 1 / classes) / (rows + 1)
+    truth_MC = np.eye(classes)[truth_M]
+    # As if one more row had been a guess, or a sample with no mistake would make it certain.
+    guess_C = (shares_M @ truth_MC * rows + 1 / classes) / (rows + 1)
+    wanted_MC = (truth_MC * rows + guess_C) / (rows + 1)
     losses = {}
     for softness in SOFTNESSES:
         ratios_MC = _log_ratios(scores_MC, softness)
-        given, best = (wanted_MC * ratios_MC).sum(1).mean(), np.inf
-        for power in POWERS:
-            loss = np.log(np.exp(power * ratios_MC).sum(1)).mean() - power * given
-            if loss > best:  # it is convex in the power
-                break
-            losses[Calibration(softness, power)] = best = float(loss)
+        given, (low, high) = shares_M @ (wanted_MC * ratios_MC).sum(1), POWERS
+        for _ in range(HALVINGS):  # the loss is convex in the power
+            power = math.sqrt(low * high)
+            total_M = (weights_MC := np.exp(power * ratios_MC)).sum(1)
+            slope = shares_M @ ((weights_MC * ratios_MC).sum(1) / total_M) - given
+            low, high = (power, high) if slope < 0 else (low, power)
+        losses[Calibration(softness, power)] = float(shares_M @ np.log(total_M) - power * given)
     return min(losses.items(), key=lambda pair: pair[1])
 
 

@@ -108,7 +108,7 @@ class Ridge:
         targets_N = features.targets(rows, self.schema)
         digests = b"".join(rows[fields.DIGEST].to_pylist())
         whole = Sample(
-            level=0,
+            levels_C=np.zeros(self.classes or 1, np.int64),
             keys_M=np.frombuffer(digests, "<u8")[::2],
             copies_M=np.ones(len(rows), np.int64),
             features_MD=np.pad(self.features(rows, device), ((0, 0), (1, 0)), constant_values=1),
@@ -124,8 +124,9 @@ class Ridge:
 
     def _learned(self, sums: Sums) -> Learned:
         penalties = [penalty * self.features.unit**2 for penalty in self.recipe.penalties]
+        sample = sums.sample.thinned()
         with host.one_thread():
-            solution = solve(sums, self.classes, penalties)
+            solution = solve(sums, sample, self.classes, penalties)
         tensors = {
             RECORDS: np.array([sums.records], np.int64),
             "bias": solution.weights_WC[0],
@@ -134,6 +135,6 @@ class Ridge:
         }
         loss = solution.error
         if self.classes:
-            found, loss = calibrate(solution.unseen_MC, sums.sample.targets_M)
+            found, loss = calibrate(solution.unseen_MC, sample.targets_M, sample.shares_M)
             tensors["calibration"] = np.array([found.softness, found.power])
         return Learned(Checkpoint(tensors), loss, sums.to_checkpoint())

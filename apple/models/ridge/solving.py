@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from apple.errors import RecipeError
 from apple.models.ridge.digits import reading
+from apple.models.ridge.sample import Sample
 from apple.models.ridge.sums import Sums, triangle
 from apple.models.scaling import Scaling
 
@@ -39,22 +40,24 @@ class _Equations:
     unit_C: NDArray[np.float64]
 
 
-def solve(sums: Sums, classes: int, penalties: list[float]) -> Solution:
+def solve(sums: Sums, sample: Sample, classes: int, penalties: list[float]) -> Solution:
     """With the penalty that does best on the sample. No classes means one value to regress on."""
-    sample, equations = sums.sample, _equations(sums, classes)
+    equations = _equations(sums, classes)
     used_W, unit_C = equations.used_W, equations.unit_C
     rows_MW = np.concatenate([sample.features_MD, equations.numbers.apply(sample.numbers_MK)], 1)
     rows_MU = rows_MW.compress(used_W, 1)
     wanted_MC = np.eye(classes)[sample.targets_M] if classes else sample.targets_M[:, None] / unit_C
-    variation = np.square(wanted_MC - wanted_MC.mean(0)).sum() or 1
+    shares_M = sample.shares_M
+    variation = shares_M @ np.square(wanted_MC - shares_M @ wanted_MC).sum(1) or 1
     features = used_W[: sample.features_MD.shape[1]].sum()
     # With few rows for each column a row's leverage is close to 1, and the gap is what counts.
-    enough = np.float32 if sample.level > 2 else np.float64
+    enough = np.float32 if sample.levels_C.max() > 2 else np.float64
 
-    def attempt(penalty: float) -> Solution:
+    def attempt(penalty: float) -> Solution | None:
         penalties_U = np.full(rows_MU.shape[1], NUMBERS_PENALTY + FLATTEST * sums.records)
         penalties_U[:features], penalties_U[0] = penalty, 0
-        lower_UU = _factor(equations.left_UU, penalties_U)
+        if (lower_UU := _factor(equations.left_UU, penalties_U)) is None:
+            return None
         weights_UC = _divided(lower_UU.T, _divided(lower_UU, equations.right_UC), upper=True)
         whitened_UM = _divided(lower_UU.astype(enough, copy=False), rows_MU.T.astype(enough))
         leverage_M = np.einsum("um,um->m", whitened_UM, whitened_UM) * sample.copies_M
@@ -62,23 +65,25 @@ def solve(sums: Sums, classes: int, penalties: list[float]) -> Solution:
         missed_MC /= np.maximum(1 - leverage_M, 64 * np.finfo(enough).eps)[:, None]
         weights_WC = np.zeros((len(used_W), len(unit_C)))
         weights_WC[used_W] = weights_UC * unit_C
-        error = float(np.square(missed_MC).sum() / variation)
+        error = float(shares_M @ np.square(missed_MC).sum(1) / variation)
         return Solution(equations.numbers, weights_WC, (wanted_MC - missed_MC) * unit_C, error)
 
-    return min(map(attempt, penalties), key=lambda solution: solution.error)
+    if not (solutions := list(filter(None, map(attempt, penalties)))):
+        raise RecipeError(
+            "No penalty is large enough for these records. Train again with larger --penalties."
+        )
+    return min(solutions, key=lambda solution: solution.error)
 
 
-def _factor(left_UU: NDArray[np.float64], penalties_U: NDArray[np.float64]) -> NDArray[np.float64]:
+def _factor(
+    left_UU: NDArray[np.float64], penalties_U: NDArray[np.float64]
+) -> NDArray[np.float64] | None:
     lower_UU = left_UU.copy()
     lower_UU[np.diag_indices_from(lower_UU)] += penalties_U
     # Transposed it lies as LAPACK wants it, which can then work in place.
     upper_UU, failed = torch.from_numpy(lower_UU).T, torch.zeros((), dtype=torch.int32)
     torch.linalg.cholesky_ex(upper_UU, upper=True, out=(upper_UU, failed))
-    if failed:
-        raise RecipeError(
-            "A penalty is too small for these records. Train again with larger --penalties."
-        )
-    return lower_UU
+    return None if failed else lower_UU
 
 
 def _divided(triangle_UU: NDArray[Any], right: NDArray[Any], upper: bool = False) -> NDArray[Any]:

@@ -41,7 +41,7 @@ class Sums:
             products = (doubles.T @ doubles).float().cpu().numpy()
         lower = products[:width, :width][triangle(width)].astype(np.int64)
         mixed_TD, digits_TT = np.split(products[width:].astype(np.int64), [width], axis=1)
-        return cls(lower, digits.names_T, mixed_TD, digits_TT, rows.distinct().thinned())
+        return cls(lower, digits.names_T, mixed_TD, digits_TT, rows.distinct().thinned(spare=1))
 
     @property
     def records(self) -> int:
@@ -67,7 +67,7 @@ class Sums:
         # The name of a column that is empty now would tell the size of a number that has gone.
         kept = np.flatnonzero(digits_TT.diagonal())
         digits_TT = digits_TT[np.ix_(kept, kept)]
-        return Sums(features_P, names_T[kept], mixed_TD[kept], digits_TT, sample.thinned())
+        return Sums(features_P, names_T[kept], mixed_TD[kept], digits_TT, sample.thinned(spare=1))
 
     def to_checkpoint(self) -> Checkpoint:
         # No product's sum is larger than a square's, and half the bytes are half the time.
@@ -80,8 +80,7 @@ class Sums:
         def read(kind: type[Any]) -> dict[str, Any]:
             return {f.name: stored.tensors[f.name] for f in fields(kind) if f.name != "sample"}
 
-        sample = Sample(**read(Sample) | {"level": stored.tensors["level"].item()})
-        return cls(**read(cls), sample=sample)
+        return cls(**read(cls), sample=Sample(**read(Sample)))
 
 
 @lru_cache(maxsize=2)

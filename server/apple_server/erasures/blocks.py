@@ -20,16 +20,12 @@ TASK_ROWS = 16_384
 
 
 class Rewriting:
-    """The new blocks are written at once, aside. Until `swap` the old ones can still be read.
+    """The new blocks are written at once, aside. Until `swap` the old ones can still be read."""
 
-    It leaves out the rows of the forgets so far, and no later one's: sums may still hold those.
-    """
-
-    def __init__(self, lease: Lease, aside: Executor) -> None:
+    def __init__(self, lease: Lease, session: Session, aside: Executor) -> None:
         # Taking rows out can bring nothing back, so a forget that comes later need not stop it.
         self._lease = lease.heedless
-        with lease.store.db.read() as session:
-            self._blocks = _tainted(session, lease.job.dataset_id)
+        self._blocks = _tainted(session, lease.job.dataset_id)
         self._outcomes = aside.submit(self._write)
 
     def swap(self) -> None:

@@ -1,30 +1,44 @@
 """Destroying all that the accepted requests of a dataset have tainted."""
 
+from concurrent.futures import Executor
+
 from sqlmodel import col, select, update
 
 from apple_server.erasures.blocks import Rewriting
-from apple_server.graph.shortcuts import awaits_shortcut
+from apple_server.graph.shortcuts import tainted_sums
 from apple_server.graph.taint import doom_tainted
 from apple_server.jobs.lease import Lease
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset, now
 
 
-def destroy(lease: Lease, rewriting: Rewriting) -> None:
-    """Each step can be done again, so a crash between two of them loses nothing."""
-    store = lease.store
-    # These first: it takes no room on a full disk, and nothing that could be damaged is read.
-    with store.db.write() as session:
-        if awaits_shortcut(lease, session):
-            return
-        doom_tainted(store, session, lease.job.dataset_id)
-    store.purge()
-    try:
-        rewriting.swap()
-    finally:
+class Destruction:
+    """Of what is tainted when it is made. Until `carry_out`, all of that can still be read.
+
+    A later forget makes the job start over. Its rows and the sums that hold them are left until
+    then, so that it too can subtract.
+    """
+
+    def __init__(self, lease: Lease, aside: Executor) -> None:
+        self._store, self._dataset_id = lease.store, lease.job.dataset_id
+        with lease.store.db.read() as session:
+            self._due = tainted_sums(session, self._dataset_id)
+            self._rewriting = Rewriting(lease, session, aside)
+
+    def carry_out(self) -> None:
+        """Each step can be done again, so a crash between two of them loses nothing."""
+        store = self._store
+        # These first: it takes no room on a full disk, and nothing that could be damaged is read.
+        with store.db.write() as session:
+            later = tainted_sums(session, self._dataset_id) - self._due
+            doom_tainted(store, session, self._dataset_id, spared=later)
         store.purge()
-        vacuum_if_due(store)
-        store.db.scrub()
+        try:
+            self._rewriting.swap()
+        finally:
+            store.purge()
+            vacuum_if_due(store)
+            store.db.scrub()
 
 
 def vacuum_if_due(store: Store) -> None:

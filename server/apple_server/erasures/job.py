@@ -10,12 +10,10 @@ from sqlmodel import Session, col, select, update
 from apple.errors import AppleError
 from apple_server.audit.log import record
 from apple_server.datasets.scores import queue_scoring
-from apple_server.erasures.blocks import Rewriting
-from apple_server.erasures.destruction import destroy
+from apple_server.erasures.destruction import Destruction
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.slices import evict_unused
 from apple_server.jobs.lease import Lease
-from apple_server.models.scoring import Measured
 from apple_server.models.succession import publish_successor, successor_build
 from apple_server.models.training import train_and_measure
 from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job, Model, Version
@@ -23,22 +21,20 @@ from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job,
 
 def erase(lease: Lease) -> None:
     with ThreadPoolExecutor(2) as aside:
-        rewriting = Rewriting(lease, aside)
+        destruction = Destruction(lease, aside)
         try:
             with lease.store.db.read() as session:
                 revoked = _awaiting_successors(session, lease.job.dataset_id)
                 builds = {old.id: successor_build(lease, session, old) for old in revoked}
-            # First, since a new slice is cheapest to cut from the tainted one that it replaces.
+            # First, since a successor is cheapest to make from what is about to be destroyed.
             prepare_all(lease, list(builds.values()))
         finally:
             # Destruction waits for no retraining, and goes ahead even if there can be none.
-            destruction = aside.submit(destroy, lease, rewriting)
-        trained, failure = _train(builds)
-        failure = destruction.exception() or failure
+            destroyed = aside.submit(destruction.carry_out)
+        failure = _succeed(lease, builds)
+        failure = destroyed.exception() or failure
 
     with lease.commit() if failure else lease.finish() as (session, job):
-        for revoked_id, measured in trained.items():
-            publish_successor(session, job, revoked_id, builds[revoked_id], measured)
         evict_unused(lease, session)
         queue_scoring(session, job.dataset_id)
         compared = _drop_baselines(session, job)
@@ -52,18 +48,21 @@ def erase(lease: Lease) -> None:
         raise failure
 
 
-def _train(builds: dict[int, Build]) -> tuple[dict[int, Measured | None], BaseException | None]:
-    """One model that cannot be trained again must not keep the others from their successors."""
-    trained: dict[int, Measured | None] = {}
+def _succeed(lease: Lease, builds: dict[int, Build]) -> BaseException | None:
+    """The quickest first. One that is slow, or cannot be trained, keeps no other waiting."""
     failure = None
-    for revoked_id, build in builds.items():
+    for turn, revoked_id in enumerate(sorted(builds, key=lambda old: builds[old].rows_to_train)):
+        build = builds[revoked_id]
         try:
-            if trained:  # an earlier one may have built stages that this one shares
+            if turn:  # an earlier one may have built stages that this one shares
                 build.find_stored()
-            trained[revoked_id] = train_and_measure(build)
+            measured = train_and_measure(build)
         except AppleError as error:
             failure = error
-    return trained, failure
+            continue
+        with lease.commit() as (session, job):
+            publish_successor(session, job, revoked_id, build, measured)
+    return failure
 
 
 def _drop_baselines(session: Session, job: Job) -> bool:

@@ -8,6 +8,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 
 from apple.api import erasures as api
 from apple.graph.plan import plan
+from apple.models.architecture import profile
 from apple_server.caller import Caller
 from apple_server.erasures.selection import Match, Matches, datasets_of
 from apple_server.errors import NotFoundError
@@ -130,7 +131,11 @@ def _foresee(session: Session, match: Match, found: Downstream, report: api.Eras
         name = f"{revocation.model}:{revocation.version}"
         if not chains:
             report.notes.append(f"{name} loses all its records, so its successor cannot predict.")
-        elif len(chains) > 1 and all(shard.missing for shard in progress):
+        elif (
+            len(chains) > len({chain[0].shard.label for chain in chains})
+            and all(shard.missing for shard in progress)
+            and not profile(recipe.arch).additive
+        ):
             report.notes.append(
                 f"Every shard of {name} holds some of these records, since it is placed by "
                 f"{recipe.place_by}. All {len(chains)} shards are trained again."

@@ -15,15 +15,14 @@ from apple.models.features import input_width
 from apple.recipe import Device, Recipe
 from apple_server.graph.features import cache_features
 from apple_server.graph.layout import Layout
-from apple_server.graph.shortcuts import amendment
+from apple_server.graph.shortcuts import amendment, taint_if_overtaken
 from apple_server.graph.slices import provide, slice_row
 from apple_server.graph.stages import Progress, match
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
 from apple_server.storage.database import among
-from apple_server.storage.tables import StageParent, State
+from apple_server.storage.tables import Job, StageParent, State
 from apple_server.tasks.training import Assignment, Trained, amend, find_backend, train
-from apple_server.workers.pool import Task
 
 LAUNCH_BYTES = 4 << 30
 """How much input the shards of one launch on a GPU may bring."""
@@ -70,11 +69,18 @@ class Build:
         # A training gives way to a forget at once. An erasure first ends the stage that it is on,
         # if that is still clean, or a stream of forgets would keep every one of them from ending.
         lease = self.lease.despite_forgets(self._is_clean) if self.lease.urgent else self.lease
-        self._carry_out(lease, tasks)
+        for step in lease.run(lease.crew.trainers[self.device], tasks):
+            with lease.commit() as (session, job):
+                self._keep(session, job, step)
+            self.lease.confirm()
 
     @property
     def stages(self) -> list[tables.Stage]:
         return [stage for shard in self.progress for stage in shard.stored]
+
+    @property
+    def rows_to_train(self) -> int:
+        return sum(stage.seen for shard in self.progress for stage in shard.missing)
 
     def find_stored(self) -> None:
         chains, job_id = plan(self.recipe, self.schema, self.layout), self.lease.job.id
@@ -85,8 +91,10 @@ class Build:
 
     def _take_shortcuts(self) -> None:
         lease, recipe, schema, device = self.lease, self.recipe, self.schema, self.device
-        asking = partial(find_backend, recipe, schema, device)
-        (backend,) = lease.run(lease.crew.trainers[device], [asking])
+        if lease.urgent:  # destruction waits for this, so this waits for nothing
+            lease = lease.heedless.in_lane("shortcuts")
+        pool = lease.crew.trainers[device]
+        (backend,) = lease.run(pool, [partial(find_backend, recipe, schema, device)])
         found = [
             amendment(lease, stage, self.layout[stage.slice].members, backend.fingerprint)
             for shard in self._unfinished()
@@ -96,18 +104,17 @@ class Build:
         amendments = list(filter(None, found))
         amending = partial(amend, lease.store.blobs, lease.token, recipe, schema)
         cores = lease.crew.cores_each(len(amendments))
-        self._carry_out(lease, [partial(amending, one, device, cores) for one in amendments])
-
-    def _carry_out(self, lease: Lease, tasks: Sequence[Task[list[Trained]]]) -> None:
-        shards = {shard.chain[0].shard: shard for shard in self.progress}
-        for step in lease.run(lease.crew.trainers[self.device], tasks):
+        for step in lease.run(pool, [partial(amending, one, device, cores) for one in amendments]):
             with lease.commit() as (session, job):
-                blobs = [blob for trained in step for blob in (trained.blob, trained.sums) if blob]
-                lease.store.keep(session, blobs)
-                for trained in step:
-                    self._record(session, shards[trained.stage.shard], trained)
-                job.stages_done += len(step)
-            self.lease.confirm()
+                (made,) = self._keep(session, job, step)
+                taint_if_overtaken(lease, session, made)
+
+    def _keep(self, session: Session, job: Job, step: Sequence[Trained]) -> list[tables.Stage]:
+        blobs = [blob for trained in step for blob in (trained.blob, trained.sums) if blob]
+        self.lease.store.keep(session, blobs)
+        job.stages_done += len(step)
+        shards = {shard.chain[0].shard: shard for shard in self.progress}
+        return [self._record(session, shards[one.stage.shard], one) for one in step]
 
     def _is_clean(self, session: Session) -> bool:
         """Every stage that it trains descends from these slices alone."""
@@ -140,7 +147,7 @@ class Build:
             slices=[sealed(self._slices[s.slice.key].blob_id) for s in shard.chain if s.slice],
         )
 
-    def _record(self, session: Session, shard: Progress, trained: Trained) -> None:
+    def _record(self, session: Session, shard: Progress, trained: Trained) -> tables.Stage:
         stage, parent = trained.stage, shard.head
         dataset_id, piece = self.lease.job.dataset_id, None
         if stage.slice:
@@ -171,11 +178,13 @@ class Build:
         if parent:
             session.add(StageParent(stage_id=row.id, parent_id=parent.id))
         shard.stored.append(row)
+        return row
 
 
 def prepare_all(lease: Lease, builds: Sequence[Build]) -> None:
     """Prepares each build, and tells whoever watches the job how much there is to do."""
-    for build in builds:
+    # Shortcuts first: a later forget ends the preparing of the others.
+    for build in sorted(builds, key=lambda build: not profile(build.recipe.arch).additive):
         build.prepare()
     missing = {s.key for build in builds for shard in build.progress for s in shard.missing}
     with lease.commit() as (_, job):

@@ -73,7 +73,7 @@ def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Lay
         kept, key = less(unpack(stored.members), unpack(stored.departed)), stored.key
         if key is None or overlap(kept, without):
             # A destroyed slice hears of no later forget, so the index must say what remains.
-            members = less(unpack(stored.members), without)
+            members = less(kept, without)
             records = contents_of(session, stored.dataset_id, members, shard.label)
             kept, key = members_of(records), slice_key(records.values())
         if len(kept):

@@ -5,7 +5,6 @@ The bytes are those of a full build, so the new stage owes nothing to the one th
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
@@ -14,13 +13,10 @@ from apple.graph.plan import Stage
 from apple_server.datasets.records import rows_holding
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
-from apple_server.storage.members import Members, less, union, unpack, within
+from apple_server.storage.members import Members, less, overlap, union, unpack, within
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Alias, Dataset, State, VersionStage, now
+from apple_server.storage.tables import Alias, Dataset, ErasureJob, State, VersionStage
 from apple_server.tasks.training import Amendment
-
-PATIENCE = timedelta(seconds=30)
-"""How long a run of forgets may put off destruction, so that sums serve them all."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +36,8 @@ def amendment(lease: Lease, stage: Stage, members: Members, fingerprint: str) ->
     with store.db.read() as session:
         bases = _bases(session, lease.job.dataset_id, stage, members, fingerprint)
         for base in sorted(bases, key=lambda base: base.distance):
-            if base.distance >= len(members):
-                break
+            if not 0 < base.distance < len(members):
+                continue
             changed = union([base.added, base.removed])
             blocks = rows_holding(store, session, lease.job.dataset_id, changed)
             if sum(within(block.members, changed).sum() for block in blocks) == len(changed):
@@ -50,13 +46,23 @@ def amendment(lease: Lease, stage: Stage, members: Members, fingerprint: str) ->
     return None
 
 
-def awaits_shortcut(lease: Lease, session: Session) -> bool:
-    """Whether a forget that has overtaken this job has tainted sums. It is about to start over."""
-    dataset = session.get_one(Dataset, lease.job.dataset_id)
-    if dataset.erasures == lease.erasures or now() - lease.job.created_at > PATIENCE:
-        return False
-    tainted = _with_sums(dataset.id).where(tables.Stage.state == State.TAINTED)
-    return session.exec(tainted).first() is not None
+def tainted_sums(session: Session, dataset_id: int) -> set[int]:
+    """The stages that have them."""
+    tainted = _with_sums(dataset_id).where(tables.Stage.state == State.TAINTED)
+    return {stage.id for stage in session.exec(tainted)}
+
+
+def taint_if_overtaken(lease: Lease, session: Session, stage: tables.Stage) -> None:
+    """An erasure keeps a shortcut that a later forget has tainted, and goes on from there.
+
+    Starting over would never end while forgets keep coming.
+    """
+    if session.get_one(Dataset, stage.dataset_id).erasures == lease.erasures:
+        return
+    piece = session.get_one(tables.Slice, stage.slice_id)
+    taken = session.exec(select(ErasureJob.members).where(ErasureJob.job_id == lease.job.id))
+    if overlap(unpack(piece.members), union(map(unpack, taken))):
+        stage.state = piece.state = State.TAINTED
 
 
 def evict_sums(store: Store, session: Session, dataset_id: int) -> None:

@@ -1,6 +1,7 @@
 """The walk downstream from records. It knows slices and edges, and no kind of model."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,13 +135,18 @@ def taint(session: Session, found: Downstream, records: dict[int, bytes]) -> Non
     session.exec(update(Slice), params=changes)
 
 
-def doom_tainted(store: Store, session: Session, dataset_id: int) -> None:
-    """Empties their rows, and leaves their blobs to the next purge."""
-    derived = {Slice: (), Stage: ("sums_id", "digest", "started_from", "loss", "summary")}
-    sums = select(Stage.sums_id).where(Stage.dataset_id == dataset_id, Stage.state == State.TAINTED)
-    store.doom(session, session.exec(sums))
-    for table in (Slice, Stage):
-        tainted = col(table.dataset_id) == dataset_id, col(table.state) == State.TAINTED
-        store.doom(session, session.exec(select(table.blob_id).where(*tainted)))
-        emptied = dict.fromkeys(("key", "blob_id", *derived[table]))
-        session.exec(update(table).where(*tainted).values(state=State.DESTROYED, **emptied))
+def doom_tainted(
+    store: Store, session: Session, dataset_id: int, spared: Collection[int] = ()
+) -> None:
+    """Empties their rows, and leaves their blobs to the next purge. `spared` are stages."""
+
+    def doom(table: type[Slice | Stage], blobs: list[str], derived: list[str], *only: Any) -> None:
+        own = col(table.dataset_id) == dataset_id, col(table.state) == State.TAINTED, *only
+        for blob in blobs:
+            store.doom(session, session.exec(select(getattr(table, blob)).where(*own)))
+        emptied = dict.fromkeys(["key", *blobs, *derived])
+        session.exec(update(table).where(*own).values(state=State.DESTROYED, **emptied))
+
+    doom(Slice, ["blob_id"], [])
+    figures = ["digest", "started_from", "loss", "summary"]
+    doom(Stage, ["blob_id", "sums_id"], figures, ~among(col(Stage.id), spared))

@@ -34,10 +34,18 @@ class Lease:
     """The CPU-seconds of each task so far."""
     _spared: Callable[[Session], bool] = lambda _: False
     _checked: float = 0
+    _lane: str | None = None
 
     @property
     def urgent(self) -> bool:
         return self.job.kind == "erase"
+
+    @property
+    def lane(self) -> str | None:
+        return self._lane or ("erasures" if self.urgent else None)
+
+    def in_lane(self, lane: str) -> "Lease":
+        return replace(self, _lane=lane)
 
     def despite_forgets(self, spared: Callable[[Session], bool]) -> "Lease":
         """The same hold, which a later forget does not end while it has spared the work at hand."""

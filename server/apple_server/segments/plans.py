@@ -64,11 +64,8 @@ def _recipes(base: Recipe, schema: Schema, order: api.PlanOrder) -> list[Recipe]
     else:
         try:  # the default of the architectures that have shards, on the same inputs
             others = grid(None, **base.model_dump(include={"seed", "backbone", "resolution"}))
-        except RecipeError as error:
-            raise RecipeError(
-                f"{base.arch} needs no shards and no slices, so it has no counts to try. "
-                f"Train a model that has them, and plan that one. {error}"
-            ) from None
+        except RecipeError:  # there is none, as for text with no backbone
+            others = []
     return list(dict.fromkeys([base, *others]))
 
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -32,8 +32,8 @@ class WorkerLostError(Exception):
 
 class Overseer(Protocol):
     @property
-    def urgent(self) -> bool:
-        """Whether its tasks get further workers when other work has taken them all."""
+    def lane(self) -> str | None:
+        """Tasks in a lane wait only for that lane's, and get further workers if need be."""
 
     def check(self) -> None:
         """Raises if the work should stop."""
@@ -90,8 +90,9 @@ class Pool:
         self._lock = threading.Lock()
         self._all: set[Worker] = set()
         self._idle: list[Worker] = []
-        self._turns: dict[bool, deque[object]] = {True: deque(), False: deque()}
-        self._urgent: set[Worker] = set()
+        self._turns: dict[str | None, deque[object]] = defaultdict(deque)
+        self._lanes: dict[Worker, str | None] = {}
+        """Of those at work."""
 
     def warm(self) -> None:
         with self._lock:
@@ -107,11 +108,11 @@ class Pool:
     ) -> Iterator[Value]:
         """Yields what the tasks yield, as it comes. When it ends, none of them is running."""
         waiting, caller = deque(tasks), object()
-        urgent = overseer is not None and overseer.urgent
+        lane = overseer.lane if overseer else None
         busy: dict[Connection, Worker] = {}
         try:
             while waiting or busy:
-                while waiting and (worker := self._take(caller, urgent)):
+                while waiting and (worker := self._take(caller, lane)):
                     busy[worker.connection] = worker
                     worker.send(waiting.popleft())
                 for connection in wait(list(busy), POLL_SECONDS):
@@ -129,7 +130,7 @@ class Pool:
                     overseer.check()
         finally:
             with self._lock, suppress(ValueError):
-                self._turns[urgent].remove(caller)
+                self._turns[lane].remove(caller)
             self._stop(list(busy.values()))
 
     def call(self, task: Task[Value]) -> Value:
@@ -140,31 +141,31 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             workers, self._all, self._idle = self._all, set(), []
+            self._lanes.clear()
         for worker in workers:
             worker.kill()
 
-    def _take(self, caller: object, urgent: bool) -> Worker | None:
+    def _take(self, caller: object, lane: str | None) -> Worker | None:
         """Callers take turns. A task can run for hours, so a forget waits only for forgets."""
         with self._lock:
-            turns = self._turns[urgent]
+            turns = self._turns[lane]
             if caller not in turns:
                 turns.append(caller)
             for dead in [worker for worker in self._idle if worker.process.poll() is not None]:
                 self._idle.remove(dead)
                 self._all.remove(dead)
                 dead.kill()
-            at_work = len(self._urgent) if urgent else len(self._all) - len(self._idle)
+            at_work = sum(lane in (None, taken) for taken in self._lanes.values())
             if turns[0] is not caller or at_work >= self.size:
                 return None
             turns.popleft()
             worker = self._idle.pop() if self._idle else self._spawn()
-            if urgent:
-                self._urgent.add(worker)
+            self._lanes[worker] = lane
             return worker
 
     def _give_back(self, worker: Worker) -> None:
         with self._lock:
-            self._urgent.discard(worker)
+            self._lanes.pop(worker, None)
             self._idle.append(worker)
 
     def _spawn(self) -> Worker:
@@ -184,4 +185,4 @@ class Pool:
             worker.kill()
             with self._lock:
                 self._all.discard(worker)
-                self._urgent.discard(worker)
+                self._lanes.pop(worker, None)

@@ -80,20 +80,20 @@ def test_digits_spell_any_number_exactly(numbers):
 
 @pytest.mark.parametrize("task", ["classify", "regress"])
 def test_amending_gives_the_bytes_of_a_training_in_any_order_and_on_any_cores(tmp_path, task):
-    schema, rows = visits(tmp_path, 2200, task)
+    schema, rows = visits(tmp_path, 4000, task)
     rows, model = pa.concat_tables([rows, rows[:50]]), ridge(schema, buckets=48)
     before = fit(model, rows[:-300])
     amended = model.amend(before.sums, rows[-300:], rows[:20], "cpu", 1)
     anew = fit(model, rows[20:].take(np.arange(len(rows) - 20)[::-1]), cores=3)
     assert amended.checkpoint.digest() == anew.checkpoint.digest() != before.checkpoint.digest()
-    assert (amended.sums.digest(), amended.loss) == (anew.sums.digest(), anew.loss)
+    assert amended.loss == anew.loss
 
 
 def test_the_weights_and_the_scores_without_each_row_are_those_of_scikit_learn():
     schema, rows = images(30, (6, 6, 1))
     model = ridge(schema, filters=(2, 3))
     sums = model._sums(rows, "cpu", 1)
-    solution = solve(sums, 2, [500.0])
+    solution = solve(sums, sums.sample, 2, [500.0])
     inputs, wanted = sums.sample.features_MD[:, 1:].astype(float), np.eye(2)[sums.sample.targets_M]
 
     assert np.allclose(solution.weights_WC[1:], Reference(alpha=500).fit(inputs, wanted).coef_.T)
@@ -127,9 +127,45 @@ def test_calibration_finds_the_true_chances_behind_timid_scores():
     truth = (draw.uniform(size=4000) < chance).astype(int)
     timid = np.sqrt(chance) / (np.sqrt(chance) + np.sqrt(1 - chance))
     scores = np.stack([1 - timid, timid], 1)
-    found, _ = calibrate(scores, truth)
+    found, _ = calibrate(scores, truth, np.full(4000, 1 / 4000))
     assert np.abs(found.probabilities(scores)[:, 1] - chance).mean() < 0.02
     assert np.abs(timid - chance).mean() > 0.07
+
+
+def test_a_rare_class_gets_probabilities_of_its_own_size():
+    schema = Schema(target="y", classes=("a", "b"), columns=(Column(name="x", type="number"),))
+    draw = np.random.default_rng(0)
+    x = draw.normal(size=30_000)
+    chance = 1 / (1 + np.exp(7.5 - 2 * x))
+    rows = records(**{"x.x": x, "target": np.where(draw.uniform(size=len(x)) < chance, "b", "a")})
+    model = ridge(schema, buckets=48)
+    given = predictions(model, fit(model, rows), rows)[:, 1]
+    assert given.mean() == pytest.approx(chance.mean(), rel=0.3)
+
+
+def test_coming_and_going_at_a_threshold_of_the_sample_needs_no_full_build(tmp_path):
+    schema, rows = visits(tmp_path, 3400, "regress")
+    model = ridge(schema, buckets=12)
+    for count in range(1300, 3400, 300):
+        assert model.amend(fit(model, rows[:count]).sums, rows[:0], rows[:300], "cpu", 1)
+
+
+def test_a_sample_that_runs_short_asks_for_a_full_build(tmp_path):
+    schema, rows = visits(tmp_path, 3400, "regress")
+    model = ridge(schema, buckets=12)
+    assert model.amend(fit(model, rows).sums, rows[:0], rows[:2400], "cpu", 1) is None
+
+
+def test_a_penalty_that_is_too_small_fails_only_where_it_is_the_only_one(tmp_path):
+    schema, rows = visits(tmp_path, 10)
+    assert fit(ridge(schema, buckets=48, penalties=(1e-30, 10)), rows).checkpoint.records == 10
+    with pytest.raises(RecipeError, match="larger --penalties"):
+        fit(ridge(schema, buckets=48, penalties=(1e-30,)), rows)
+
+
+def test_a_setting_that_it_lacks_is_answered_with_those_that_have_it():
+    with pytest.raises(RecipeError, match=r"no setting epochs.*--arch linear or mlp"):
+        write_out(RecipeChoices(epochs=3), patients.schema(), 1, ridge(patients.schema()).recipe)
 
 
 def test_it_is_not_sure_of_labels_that_it_has_only_learned_by_heart():
