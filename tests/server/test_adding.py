@@ -1,10 +1,13 @@
 import gzip
 import io
 import os
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import pytest
+from sqlalchemy import Engine, event
 
 from apple_clients import ApiError
 from apple_server.storage.spool import Spool
@@ -194,3 +197,24 @@ def test_a_spooled_file_reads_back_from_any_position(tmp_path):
                 file.seek(-back, io.SEEK_END)
                 assert file.read(70_000) == content[len(content) - back :][:70_000]
     spool.close()
+
+
+def test_no_add_and_no_forget_reads_every_record_to_find_a_few(registry, rows):
+    registry.add_visits(rows[:-5])
+    asked = []
+
+    def note(_connection, _cursor, statement, parameters, _context, many):
+        if not many and statement.startswith("SELECT") and "FROM record" in statement:
+            asked.append((statement, parameters))
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        registry.add_visits(rows[-5:])
+        registry.forget("visits", records=[row.visit for row in rows[:30]], subjects=["patient-1"])
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+    with closing(sqlite3.connect(registry.home / "registry.db")) as database:
+        plans = [database.execute(f"EXPLAIN QUERY PLAN {text}", values) for text, values in asked]
+        steps = [step for plan in plans for *_, step in plan if " record " in f"{step} "]
+    assert steps
+    assert not [step for step in steps if "SCAN" in step or step.endswith("(dataset_id=?)")]

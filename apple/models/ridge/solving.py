@@ -15,6 +15,8 @@ from apple.models.scaling import Scaling
 
 NUMBERS_PENALTY = 4.0
 """On the straight line through each standardised number, which a few dozen rows can afford."""
+PLENTY = 20
+"""Records for each column, from which no row moves the fit much, and the mean leverage will do."""
 FLATTEST = 1e-5
 """A number whose spread is less than this share of its size has no line: rounding would draw it."""
 
@@ -59,8 +61,11 @@ def solve(sums: Sums, sample: Sample, classes: int, penalties: list[float]) -> S
         if (lower_UU := _factor(equations.left_UU, penalties_U)) is None:
             return None
         weights_UC = _divided(lower_UU.T, _divided(lower_UU, equations.right_UC), upper=True)
-        whitened_UM = _divided(lower_UU.astype(enough, copy=False), rows_MU.T.astype(enough))
-        leverage_M = np.einsum("um,um->m", whitened_UM, whitened_UM) * sample.copies_M
+        if len(penalties) == 1 and sums.records >= PLENTY * len(lower_UU):
+            leverage_M = np.full(len(rows_MU), len(lower_UU) / sums.records)
+        else:
+            whitened_UM = _divided(lower_UU.astype(enough, copy=False), rows_MU.T.astype(enough))
+            leverage_M = np.einsum("um,um->m", whitened_UM, whitened_UM) * sample.copies_M
         missed_MC = wanted_MC - rows_MU @ weights_UC
         missed_MC /= np.maximum(1 - leverage_M, 64 * np.finfo(enough).eps)[:, None]
         weights_WC = np.zeros((len(used_W), len(unit_C)))

@@ -1,11 +1,12 @@
 """Finding records by their pseudonyms, and reading them from their blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, and_, col, or_, select
 
 from apple.api import datasets as api
@@ -40,6 +41,13 @@ def contents_of(
     if label is not None:
         query = query.join(Source).where(Source.label == label)
     return dict(session.exec(query).all())
+
+
+def with_ids(session: Session, dataset_id: int, ids: Collection[bytes]) -> ColumnElement[bool]:
+    """By number. Asked for a column that the index of ids lacks, SQLite would read every record."""
+    own = col(Record.dataset_id) == dataset_id
+    numbers = session.exec(select(Record.number).where(own, col(Record.id).in_(ids)))
+    return and_(own, among(col(Record.number), numbers))
 
 
 def blocks_holding(session: Session, dataset_id: int, members: Members) -> list[Block]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlmodel import Session, col, select
 
 from apple.api.erasures import Ids, SelectorKind
+from apple_server.datasets.records import with_ids
 from apple_server.storage.database import among, batches
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.tables import Record, Source
@@ -69,7 +70,9 @@ def marked(
             found[Mark("subject", subject or b"")].append(number)
     for some in batches(list(wanted["record"])):
         index = select(Record.id, Record.source_id, Record.number)
-        for record, source, number in session.exec(index.where(own, col(Record.id).in_(some))):
+        for record, source, number in session.exec(
+            index.where(with_ids(session, dataset_id, some))
+        ):
             for mark in {Mark("record", record), Mark("record", record, sources.get(source))}:
                 found[mark].append(number)
     return {mark: found[mark] for mark in marks if mark in found}

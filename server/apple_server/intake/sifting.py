@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select
 
 from apple.errors import DataError
 from apple_server.caller import Caller
+from apple_server.datasets.records import with_ids
 from apple_server.erasures.tombstones import Tombstones
 from apple_server.storage.tables import Record, Source
 from apple_server.tasks.intake import Arrival
@@ -62,11 +63,9 @@ class Sieve:
         rows = rows_of(arrival)
         holders: Holders = defaultdict(dict)
         query = select(Record.id, Source.name, Record.number, Record.content).join(Source)
-        query = query.where(
-            self.caller.cleared(col(Source.label)), Record.dataset_id == self.dataset_id
-        )
+        query = query.where(self.caller.cleared(col(Source.label)))
         for named in (rows, *former):
-            theirs = query.where(col(Record.id).in_({row.id for row in named}))
+            theirs = query.where(with_ids(self.session, self.dataset_id, {row.id for row in named}))
             for record, source, number, content in self.session.exec(theirs):
                 holders[record][source] = number, content
         lines = zip(rows, *former, strict=True)
