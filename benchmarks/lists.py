@@ -51,6 +51,7 @@ CASES = {
         arch: Case(public.mnist, {"arch": arch}, SHARDED)
         for arch in ("linear", "mlp", "cnn", "resnet", "vit")
     },
+    "vit-small": Case(public.mnist_6000, {"arch": "vit", "epochs": 10, "batch_size": 16}, SHARDED),
     "module": Case(public.mnist, {"arch": "module", "module": "gated"}, SHARDED),
     "gated-conv": Case(public.shakespeare, {"arch": "gated-conv"}, SHARDED),
     "lora": Case(public.mnist_6000, {"arch": "lora", "resolution": 56}, SHARDED),

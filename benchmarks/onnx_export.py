@@ -23,7 +23,13 @@ from apple.models.features import targets
 from apple_clients import Client
 from benchmarks.public_data import Split, adult, mnist
 
-CASES = [(mnist, 1), (mnist, 4), (mnist, 20), (adult, 4)]
+CASES = [
+    (mnist, "mlp", 1),
+    (mnist, "mlp", 20),
+    (mnist, "ridge", 1),
+    (adult, "mlp", 4),
+    (adult, "ridge", 1),
+]
 BATCHES = (1, 1000)
 SECONDS_EACH = 1.0
 
@@ -71,17 +77,17 @@ def show(cells: list[str]) -> None:
 
 
 def main(data: Path) -> None:
-    headings = ["Data", "Shards", "Form", "Accuracy", "Largest gap", "MB"]
+    headings = ["Data", "Model", "Shards", "Form", "Accuracy", "Largest gap", "MB"]
     headings += [f"ms for {rows:,}" for rows in BATCHES]
     show(headings)
     show(["---"] * len(headings))
     with TemporaryDirectory() as scratch, Client(home=Path(scratch) / "home") as client:
-        for dataset, shards in CASES:
+        for dataset, arch, shards in CASES:
             name, split = dataset.__name__, dataset(data, Path(scratch))
             client.add(name, *split.train, **split.adding)
-            client.train(name, name, shards=shards)
+            client.train(name, name, arch=arch, shards=shards)
             for cells in measure(client, name, split, Path(scratch) / "model.onnx"):
-                show([name, str(shards), *cells])
+                show([name, arch, str(shards), *cells])
 
 
 if __name__ == "__main__":

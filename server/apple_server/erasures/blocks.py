@@ -28,6 +28,10 @@ class Rewriting:
         self._blocks = _tainted(session, lease.job.dataset_id)
         self._outcomes = aside.submit(self._write)
 
+    @property
+    def is_written(self) -> bool:
+        return self._outcomes.done()
+
     def swap(self) -> None:
         store, outcomes = self._lease.store, self._outcomes.result()
         faults = {key: str(made) for key, made in outcomes.items() if isinstance(made, StoreError)}

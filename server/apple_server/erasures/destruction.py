@@ -32,7 +32,8 @@ class Destruction:
         with store.db.write() as session:
             later = tainted_sums(session, self._dataset_id) - self._due
             doom_tainted(store, session, self._dataset_id, spared=later)
-        store.purge()
+        if not self._rewriting.is_written:  # else the next purge is a moment away
+            store.purge()
         try:
             self._rewriting.swap()
         finally:

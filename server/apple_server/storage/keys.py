@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from apple_server.storage.blobs import BlobGoneError, Sealed
-from apple_server.storage.files import sync_folder, write_durably
+from apple_server.storage.files import sync_folder, write_all_durably, write_durably
 
 
 class Keys:
@@ -39,8 +39,7 @@ class Keys:
         sync_folder(self.folder)
 
     def put(self, blobs: Iterable[Sealed]) -> None:
-        for sealed in blobs:
-            write_durably(self._pending / sealed.id, sealed.key)
+        write_all_durably({self._pending / sealed.id: sealed.key for sealed in blobs})
         sync_folder(self._pending)
 
     def get(self, blob_id: str) -> Sealed:
