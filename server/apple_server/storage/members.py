@@ -1,5 +1,6 @@
 """Sets of records, as sorted arrays of their numbers. A number is a counter, and says nothing."""
 
+import zlib
 from collections.abc import Iterable
 
 import numpy as np
@@ -23,11 +24,12 @@ def _distinct(numbers: Members) -> Members:
 
 
 def pack(members: Members) -> bytes:
-    return members.astype("<u4").tobytes()
+    """As steps, compressed. Each change to a row rewrites all of it, and most steps are alike."""
+    return zlib.compress(np.diff(members, prepend=np.uint32(0)).astype("<u4").tobytes(), 1)
 
 
 def unpack(stored: bytes) -> Members:
-    return np.frombuffer(stored, "<u4")
+    return np.frombuffer(stored and zlib.decompress(stored), "<u4").cumsum(dtype=np.uint32)
 
 
 def within(members: Members, others: Members) -> NDArray[np.bool_]:
