@@ -43,7 +43,9 @@ def contents_of(
     return dict(session.exec(query).all())
 
 
-def with_ids(session: Session, dataset_id: int, ids: Collection[bytes]) -> ColumnElement[bool]:
+def with_ids(
+    session: Session, dataset_id: int | None, ids: Collection[bytes]
+) -> ColumnElement[bool]:
     """By number. Asked for a column that the index of ids lacks, SQLite would read every record."""
     own = col(Record.dataset_id) == dataset_id
     numbers = session.exec(select(Record.number).where(own, col(Record.id).in_(ids)))
