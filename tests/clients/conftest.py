@@ -2,6 +2,7 @@ import io
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -69,6 +70,8 @@ def apple(command, at_server):
 def spawn():
     """Starts a real `apple` process, in a group of its own as a shell would."""
     started = []
+    # Tests that run in the background ignore Ctrl-C, and a process would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(*arguments, **streams):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
