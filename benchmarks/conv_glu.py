@@ -6,6 +6,7 @@ The peers get their weights in bfloat16, while the kernel rounds float32 ones in
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -60,10 +61,11 @@ def compare(batch: int, length: int, width: int) -> Iterator[Figure]:
         case = f"{batch} x {length} x {width}{', in a graph' * graphed}"
         seconds = gpu_seconds(fused, graphed)
         for name, peer in peers.items():
-            yield Figure("conv-glu", case, seconds, name, gpu_seconds(peer, graphed), least, card())
+            theirs = gpu_seconds(peer, graphed)
+            yield Figure("conv-glu", case, seconds, name, theirs, least, card(), target=1.5)
 
 
-def figures() -> Iterator[Figure]:
+def figures(data: Path = Path()) -> Iterator[Figure]:
     torch.backends.cudnn.benchmark = True
     for shape in SHAPES:
         yield from compare(*shape)

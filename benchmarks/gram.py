@@ -4,6 +4,7 @@ Usage: python -m benchmarks.gram [--json FILE]
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
@@ -35,6 +36,7 @@ def compare(rows: int, width: int) -> Iterator[Figure]:
         gpu_seconds(lambda: doubles_ND.T @ doubles_ND, calls=2),
         least_gpu_seconds(2 * rows * pairs, torch.int8, rows * width + 4 * pairs),
         card(),
+        target=5,
     )
     yield Figure(
         "gram",
@@ -47,7 +49,7 @@ def compare(rows: int, width: int) -> Iterator[Figure]:
     )
 
 
-def figures() -> Iterator[Figure]:
+def figures(data: Path = Path()) -> Iterator[Figure]:
     for shape in SHAPES:
         yield from compare(*shape)
 

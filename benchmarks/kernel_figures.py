@@ -13,6 +13,11 @@ import torch
 from apple_kernels.cuda import nvrtc
 
 REPEATS = 15
+HEADER = (
+    "| Kernel | Case | Time | Peer | Its time | Ratio | Target | Share of the limit |\n"
+    + "| --- " * 8
+    + "|"
+)
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,38 @@ class Figure:
     least_seconds: float | None
     """What the work would take at the hardware's measured limit, where one applies."""
     hardware: str
+    target: float | None = None
+    """The ratio to reach. To take at most 1.5 times the peer's time is 1 / 1.5."""
+    target_seconds: float | None = None
+    """The time to stay under, where the target is not a ratio."""
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+    @property
+    def target_ratio(self) -> float | None:
+        return self.peer_seconds / self.target_seconds if self.target_seconds else self.target
+
+    @property
+    def missed(self) -> bool:
+        return self.ratio < (self.target_ratio or 0)
 
     def row(self) -> str:
-        share = f"{self.least_seconds / self.seconds:.0%}" if self.least_seconds else ""
-        ratio = f"{self.peer_seconds / self.seconds:.2f}x"
-        cells = (self.case, _time(self.seconds), self.peer, _time(self.peer_seconds), ratio, share)
-        return f"| {self.kernel} | {' | '.join(cells)} |"
+        target = f"{self.target:.3g}x" if self.target else ""
+        if self.target_seconds:
+            target = _time(self.target_seconds)
+        cells = (
+            self.kernel,
+            self.case,
+            _time(self.seconds),
+            self.peer,
+            _time(self.peer_seconds),
+            f"{self.ratio:.2f}x",
+            target + ", **missed**" * self.missed,
+            f"{self.least_seconds / self.seconds:.0%}" if self.least_seconds else "",
+        )
+        return f"| {' | '.join(cells)} |"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -40,8 +71,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def report(figures: Iterable[Figure], path: Path | None) -> None:
-    print("| Kernel | Case | Time | Peer | Its time | Ratio | Share of the limit |")
-    print("| --- " * 7 + "|")
+    print(HEADER)
     hardware = set()
     for figure in figures:
         print(figure.row(), flush=True)
