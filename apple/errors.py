@@ -19,3 +19,7 @@ class RecipeError(AppleError):
 
 class BackboneError(AppleError):
     """A backbone cannot be found or used, or is not the one that a recipe pins."""
+
+
+class LimitError(DataError):
+    """Something is past one of the limits in `apple.limits`."""

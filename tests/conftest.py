@@ -53,3 +53,19 @@ def client(server):
 
     with Client(server.url, server.token) as connected:
         yield connected
+
+
+@pytest.fixture
+def set_limits(monkeypatch, request):
+    """For this process and those that it starts, but not for the workers that tests share."""
+    from apple.limits import limits, variable
+
+    def set_(**values):
+        for name, value in values.items():
+            monkeypatch.setenv(variable(name), str(value))
+        limits.cache_clear()
+
+    if "crew" in request.fixturenames:
+        request.getfixturevalue("crew").warm()
+    yield set_
+    limits.cache_clear()

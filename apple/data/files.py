@@ -1,13 +1,13 @@
 """Uploaded bytes: opening them, unpacking them, and saying which of them are damaged."""
 
-import gzip
+import io
 import lzma
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, cast
@@ -15,8 +15,12 @@ from typing import BinaryIO, cast
 import pyarrow as pa
 
 from apple.data.options import Note
+from apple.data.unpacking import Allowance, gunzipped
 from apple.data.wording import listed
 from apple.errors import DataError
+from apple.limits import Limits, spelt_size
+
+TOO_MANY_FILES = "The upload has too many files", "Send it in parts"
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini"}
 
@@ -41,6 +45,7 @@ class File:
     name: str
     open: Callable[[], BinaryIO]
     """Returns a fresh, seekable stream."""
+    allowance: Allowance = field(default_factory=Allowance, compare=False, repr=False)
 
     @classmethod
     def at(cls, path: Path) -> "File":
@@ -49,6 +54,19 @@ class File:
     @property
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.name.replace("\\", "/"))
+
+    @property
+    def limits(self) -> Limits:
+        return self.allowance.limits
+
+    def unpacks(self, layer: str, size: int) -> None:
+        """Counts towards the limits of its upload, and raises past them."""
+        self.allowance.unpack(self.name, (self.open, layer), size)
+
+    def loads(self, size: int, remedy: str) -> None:
+        """Raises if that is too much to have in memory at once."""
+        what = f"{self.name}: it would take {spelt_size(size)} of memory or more"
+        self.limits.check("loaded_bytes", size, what, remedy)
 
 
 @dataclass(frozen=True)
@@ -71,7 +89,7 @@ def opened(file: File) -> Iterator[BinaryIO]:
         with file.open() as stream:
             is_gzip = stream.read(2) == b"\x1f\x8b"
             stream.seek(0)
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if is_gzip else stream
+            yield gunzipped(stream, partial(file.unpacks, "gzip")) if is_gzip else stream
     except _DAMAGE as error:
         raise damaged(file, error) from error
 
@@ -96,6 +114,20 @@ def zip_members(file: File) -> list[str]:
         return zipfile.ZipFile(stream).namelist()
 
 
+def loaded_zip(file: File, stream: BinaryIO, remedy: str) -> zipfile.ZipFile:
+    """A zip whose members are all about to be loaded."""
+    archive = zipfile.ZipFile(stream)
+    file.loads(_counted(file, archive), remedy)
+    return archive
+
+
+def _counted(file: File, archive: zipfile.ZipFile) -> int:
+    """`zipfile` gives no more of a member than the directory says."""
+    size = sum(member.file_size for member in archive.infolist())
+    file.unpacks("zip", size)
+    return size
+
+
 @contextmanager
 def bundled(
     files: Sequence[File], is_archive: Callable[[File], bool], note: Note
@@ -104,7 +136,7 @@ def bundled(
     with ExitStack() as archives:
         bundles: list[Bundle] = []
         folders: dict[str, list[File]] = defaultdict(list)
-        for file in files:
+        for file in _as_one_upload(files):
             top, *below = file.path.parts or ("",)
             if below and top not in ("/", ".."):
                 folders[top].append(file)
@@ -115,16 +147,32 @@ def bundled(
         bundles += [_folder(name, members, note) for name, members in folders.items()]
         if not bundles:
             raise DataError("There is no file to read.")
+        count = sum(len(bundle.files) for bundle in bundles)
+        files[0].limits.check("upload_files", count, *TOO_MANY_FILES)
         yield bundles
+
+
+def _as_one_upload(files: Sequence[File]) -> list[File]:
+    if not files:
+        return []
+    shared = Allowance(files[0].limits, lambda: sum(map(_packed_size, files)))
+    return [replace(file, allowance=shared) for file in files]
+
+
+def _packed_size(file: File) -> int:
+    with file.open() as stream:
+        return stream.seek(0, io.SEEK_END)
 
 
 def _members(file: File, archives: ExitStack) -> list[File]:
     # One ZipFile serves all members: opening it reads the whole directory.
     archive = zipfile.ZipFile(archives.enter_context(opened(file)))
+    _counted(file, archive)
     return [
         File(
             f"{file.path.name}/{_name_of(member)}",
             cast(Callable[[], BinaryIO], partial(archive.open, member)),
+            file.allowance,
         )
         for member in archive.infolist()
         if not member.filename.endswith(("/", "\\"))

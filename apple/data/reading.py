@@ -44,7 +44,8 @@ def propose_schema(
         members = [file for bundle in bundles for file in bundle.files]
         kind = hints.kind or _likely_kind(members, hints, options)
         if kind == "image":
-            return propose_for_images(image_formats.open_sets(bundles, _unheard), hints, options)
+            sets = image_formats.open_sets(bundles, _unheard)
+            return propose_for_images(sets, hints, options).within(files[0].limits)
         usual = (USUAL_TEXT_COLUMN,) if kind == "text" and not hints.text_column else ()
         request = Request(options, (*hints.names, *usual), _unheard, holds_prose=kind == "text")
         if kind == "text" and are_documents(hints):

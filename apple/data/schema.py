@@ -12,6 +12,7 @@ from pydantic import ValidationError, model_validator
 
 from apple.data.wording import listed
 from apple.errors import SchemaError
+from apple.limits import LARGEST_IMAGE, Limits
 from apple.value import Value
 
 Kind = Literal["table", "image", "text"]
@@ -19,7 +20,6 @@ Task = Literal["classify", "regress", "generate"]
 """To generate is to learn from documents, which have no target."""
 ColumnType = Literal["number", "category", "date"]
 
-MAX_IMAGE_BYTES = 1 << 26
 USUAL_TEXT_COLUMN = "text"
 
 # Without a point, or without a sign in its exponent, it may be a code such as 007 or 1E5.
@@ -112,6 +112,12 @@ class Schema(Value):
         }
         return self.checked(dict(self) | changes)
 
+    def within(self, limits: Limits) -> Self:
+        """For a new schema. One that is stored stays valid, whatever the limits become."""
+        limits.check_columns("The schema", len(self.columns))
+        limits.check_image("The schema", self.image_shape or ())
+        return self
+
     @property
     def identifiers(self) -> tuple[str, ...]:
         """The id, subject and source columns, those that there are."""
@@ -190,5 +196,5 @@ class Schema(Value):
             yield "Images have no columns, for features or for ids."
         if not self.image_shape or min(self.image_shape) < 1 or self.image_shape[2] not in (1, 3):
             yield "Images need an image_shape: height, width, and 1 or 3 channels."
-        elif math.prod(self.image_shape) > MAX_IMAGE_BYTES:
-            yield f"An image may have at most {MAX_IMAGE_BYTES:,} pixel values."
+        elif math.prod(self.image_shape) > LARGEST_IMAGE:
+            yield f"An image may have at most {LARGEST_IMAGE:,} pixel values."

@@ -2,20 +2,28 @@
 
 import os
 import ssl
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 
 from apple.api.base import Page, Problem
 from apple.errors import AppleError
-from apple_clients.errors import ApiError, Shape, Unreachable
-from apple_clients.files import StrPath, uploads
+from apple.limits import MIB, TOO_LARGE, Limits
+from apple_clients.errors import ApiError, Shape, Unreachable, problem
+from apple_clients.files import StrPath, Upload, uploads
+from apple_clients.pacing import retry_after
 
 LARGEST_PAGE = 1000
+PATIENCE_SECONDS = 60
+"""How long a request that is answered 429 goes on being sent again."""
+ASK_FIRST_BYTES = 32 * MIB
+"""For a larger upload the registry is asked for its limit, rather than sent that much in vain."""
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Reading a large upload takes as long as it takes: only connecting has a deadline.
@@ -71,10 +79,11 @@ class Connection:
         self, path: str, gives: type[Shape], files: Iterable[StrPath], options: BaseModel
     ) -> Shape:
         sent = uploads(files)
+        self._check_size(sum(file.size() or 0 for file in sent))
         parts: list[tuple[str, Any]] = [("options", (None, _json(options), "application/json"))]
         parts += [("files", (file.name, file, "application/octet-stream")) for file in sent]
         try:
-            return self._fetch("POST", path, gives, files=parts)
+            return self._fetch("POST", path, gives, sent=sent, files=parts)
         finally:
             for file in sent:
                 file.close()
@@ -84,6 +93,18 @@ class Connection:
         method = "GET" if body is None else "POST"
         with self._exchange(method, path, **_request(body, query)) as response:
             yield from response.iter_bytes()
+
+    def _check_size(self, size: int) -> None:
+        if size <= ASK_FIRST_BYTES:
+            return
+        try:
+            most = self.call("GET", "/limits", RootModel[dict[str, int]]).root["upload_bytes"]
+        except ApiError:  # an older registry, which states none
+            return
+        if size > most:
+            theirs = Limits.model_validate({"upload_bytes": most})
+            detail = theirs.refusal("upload_bytes", *TOO_LARGE["upload_bytes"])
+            raise ApiError(problem(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail))
 
     def _fetch(self, method: str, path: str, gives: type[Shape], **request: Any) -> Shape:
         with self._exchange(method, path, **request) as response:
@@ -95,12 +116,23 @@ class Connection:
                 ) from error
 
     @contextmanager
-    def _exchange(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
+    def _exchange(
+        self, method: str, path: str, sent: Sequence[Upload] = (), **request: Any
+    ) -> Iterator[httpx.Response]:
+        deadline = time.monotonic() + PATIENCE_SECONDS
         try:
-            with self._http.stream(method, path, **request) as response:
-                if not response.is_success:
-                    raise ApiError(self._problem(response))
-                yield response
+            while True:
+                with self._http.stream(method, path, **request) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    refusal, pause = ApiError(self._problem(response)), retry_after(response)
+                is_once = any(file.size() is None for file in sent)
+                if pause is None or time.monotonic() + pause > deadline or is_once:
+                    raise refusal
+                time.sleep(pause)
+                for file in sent:
+                    file.rewind()
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Unreachable(

@@ -26,6 +26,14 @@ class Upload:
     def read(self, _size: int = -1, /) -> bytes:
         return next(self._chunks, b"")
 
+    def size(self) -> int | None:
+        """None for a pipe, which also cannot be sent twice."""
+        return self.path.stat().st_size if self.path.is_file() else None
+
+    def rewind(self) -> None:
+        self.close()
+        self._chunks = self._stream()
+
     def close(self) -> None:
         self._chunks.close()
 

@@ -8,6 +8,7 @@ from fastapi.responses import RedirectResponse
 from pydantic.json_schema import models_json_schema
 
 from apple.api.base import Problem
+from apple.limits import limits
 from apple_server.audits.routes import router as audits
 from apple_server.backups.routes import router as backups
 from apple_server.catalog.routes import router as catalog
@@ -30,6 +31,8 @@ from apple_server.web import problems
 from apple_server.web.access import authenticate
 from apple_server.web.dependencies import Context
 from apple_server.web.idempotency import Idempotency
+from apple_server.web.rates import Rates
+from apple_server.web.sizes import Sizes
 from apple_server.web.uploads import DESCRIBED
 
 FEATURES = (
@@ -61,6 +64,12 @@ async def health() -> dict[str, str]:
     return {"status": "ok"}
 
 
+@public.get("/limits", tags=["service"])
+async def get_limits() -> dict[str, int]:
+    """What this registry takes at once. Each is set by APPLE_MAX_ and its name."""
+    return dict(limits())
+
+
 @public.get("/", include_in_schema=False)
 async def home() -> RedirectResponse:
     return RedirectResponse("docs")
@@ -86,7 +95,9 @@ def create_app(context: Context) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.context = context
+    app.state.rates = Rates(limits())
     app.add_middleware(Idempotency)
+    app.add_middleware(Sizes)
     problems.install(app)
     app.include_router(public)
     refusal = {"model": Problem, "description": "A problem document"}

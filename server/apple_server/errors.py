@@ -37,6 +37,10 @@ class InvalidError(RefusalError):
     status = 422
 
 
+class RateLimitError(RefusalError):
+    status = 429
+
+
 class UnavailableError(RefusalError):
     status = 503
 

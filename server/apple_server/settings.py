@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from apple.errors import AppleError
+from apple.limits import limits
 
 
 def _cores() -> int:
@@ -44,6 +45,7 @@ def load_settings(home: Path | None = None) -> Settings:
     except ValidationError as error:
         faults = (f"APPLE_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
         raise AppleError("\n".join(faults)) from None
+    limits()  # so that one which is set wrongly stops the start, and not a request
     usual = settings.home.expanduser().resolve()
     settings.home = home.expanduser().resolve() if home else usual
     for store in ("keys", "journal"):

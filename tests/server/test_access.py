@@ -149,7 +149,10 @@ def registry(crew):
 def test_the_table_has_every_route(registry):
     paths = httpx.get(f"{registry.server.url}/openapi.json", trust_env=False).json()["paths"]
     routes = {f"{verb.upper()} {path}" for path in paths for verb in paths[path]}
-    assert routes == {route.replace(" ", " /v1") for route in RULES} | {"GET /healthz"}
+    assert routes == {route.replace(" ", " /v1") for route in RULES} | {
+        "GET /healthz",
+        "GET /limits",
+    }
 
 
 def test_each_route_serves_its_roles_and_clearances_and_shows_them_nothing_else(registry):

@@ -92,6 +92,7 @@ def _partner(array: _Array, images: list[_Array], labels: list[_Array]) -> _Arra
 def _image_set(images: _Array, labels: _Array | None) -> ImageSet:
     name = images.file.name
     own_shape = shape_of(name, images.item)
+    images.file.limits.check_image(name, own_shape)
     if not images.count:
         raise DataError(f"{name}: the file holds no images.")
     if labels and labels.count != images.count:

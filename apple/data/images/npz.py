@@ -1,6 +1,5 @@
 """NumPy's .npz, with an array of images and an array of labels. Nothing is unpickled."""
 
-import zipfile
 from collections.abc import Iterator, Sequence
 from tokenize import TokenError
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apple.data.cells import Cells, Places
-from apple.data.files import Bundle, File, damaged, opened, zip_members
+from apple.data.files import Bundle, File, damaged, loaded_zip, opened, zip_members
 from apple.data.images.image_set import ImageSet, Pixels, Shape, batch_size, fitted, shape_of
 from apple.data.wording import listed, quoted
 from apple.errors import DataError
@@ -33,6 +32,7 @@ def _image_set(source: str, file: File) -> ImageSet:
     images = _pick(file, arrays, _IMAGE_NAMES, [n for n, a in arrays.items() if a.ndim >= 3])
     if not images.ndim or not len(images):
         raise DataError(f"{file.name}: the file holds no images.")
+    file.limits.check_image(file.name, images.shape[1:])
 
     def pixels(shape: Shape) -> Iterator[Pixels]:
         size = batch_size(shape)
@@ -59,7 +59,7 @@ def _image_set(source: str, file: File) -> ImageSet:
 def _load(file: File) -> _Arrays:
     arrays: _Arrays = {}
     with opened(file) as stream:
-        archive = zipfile.ZipFile(stream)
+        archive = loaded_zip(file, stream, "Save it as several files")
         for member in archive.namelist():
             name = member.removesuffix(".npy")
             try:

@@ -8,7 +8,7 @@ import numpy as np
 from apple.data.cells import Cells, Places
 from apple.data.files import Bundle, File, first_bytes, opened
 from apple.data.images.image_set import ImageSet, Pixels, Shape, batch_size, fitted, is_grey
-from apple.errors import DataError
+from apple.errors import DataError, LimitError
 
 # Pillow reads many more, some of them by running other programs.
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -59,13 +59,19 @@ def _decode(file: File) -> Pixels:
 
     with opened(file) as stream:
         try:
-            picture = ImageOps.exif_transpose(Image.open(stream, formats=_DECODERS))
+            header = Image.open(stream, formats=_DECODERS)
+            file.limits.check_image(file.name, (header.height, header.width))
+            file.unpacks("pixels", header.height * header.width * len(header.getbands()))
+            picture = ImageOps.exif_transpose(header)
         except UnidentifiedImageError:
             raise DataError(
                 f"{file.name}: this is not an image in a known format. "
                 "Save it as PNG or JPEG, or remove it."
             ) from None
-        except (Image.DecompressionBombError, SyntaxError, TypeError) as error:
+        except Image.DecompressionBombError:
+            what = f"{file.name}: the image has too many pixel values"
+            raise LimitError(file.limits.refusal("image_values", what, "Scale it down")) from None
+        except (SyntaxError, TypeError) as error:
             raise ValueError(error) from error
         if picture.mode.startswith("I;16"):
             return np.atleast_3d(np.asarray(np.asarray(picture) >> 8, np.uint8))

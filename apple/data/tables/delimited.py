@@ -11,7 +11,7 @@ from apple.data.cells import Cells, Places
 from apple.data.files import File
 from apple.data.rows import BATCH_ROWS
 from apple.data.tables.dialect import Dialect, detect_dialect
-from apple.data.tables.encoding import detect_encoding, opened_text
+from apple.data.tables.encoding import detect_encoding, opened_lines
 from apple.data.tables.header import Header, Row, find_header
 from apple.data.tables.table import Batch, Request, Table
 from apple.errors import DataError
@@ -23,8 +23,10 @@ _Split = tuple[list[int], Sequence[pa.Array]]
 def open_table(file: File, request: Request) -> Table:
     encoding = detect_encoding(file, request)
     dialect = detect_dialect(file, encoding, request)
-    with opened_text(file, encoding) as text:
-        header = find_header(file.name, dialect.top_rows(file.name, text), request)
+    with opened_lines(file, encoding) as text:
+        top = dialect.top_rows(file.name, text)
+    file.limits.check_columns(file.name, max((row.filled for row in top), default=0))
+    header = find_header(file.name, top, request)
     reader = _Reader(file, encoding, dialect, header)
     # Spreadsheets write semicolons where the comma is taken by numbers.
     commas = dialect.delimiter == ";"
@@ -39,7 +41,7 @@ class _Reader:
     header: Header
 
     def batches(self) -> Iterator[Batch]:
-        with opened_text(self.file, self.encoding) as text:
+        with opened_lines(self.file, self.encoding) as text:
             lines = enumerate(text, 1)
             lines_of_data = islice(lines, self.header.first_line - 1, None)
             while chunk := list(islice(lines_of_data, BATCH_ROWS)):

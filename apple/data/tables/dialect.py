@@ -10,7 +10,7 @@ from itertools import count, islice
 from apple.data.files import File
 from apple.data.options import Note
 from apple.data.schema import column_key
-from apple.data.tables.encoding import opened_text
+from apple.data.tables.encoding import opened_lines
 from apple.data.tables.header import TOP_ROWS, Row
 from apple.data.tables.table import Request
 from apple.errors import DataError
@@ -95,7 +95,7 @@ class Dialect:
 
 
 def detect_dialect(file: File, encoding: str, request: Request) -> Dialect:
-    with opened_text(file, encoding) as text:
+    with opened_lines(file, encoding) as text:
         lines = list(islice(text, 2 * TOP_ROWS))
     declared = re.fullmatch(r'"?sep=([\t;|,])"?\s*', lines[0]) if lines else None
     delimiter = request.options.delimiter or (declared and declared[1])
@@ -149,10 +149,10 @@ def _fit(rows: Sequence[Row], expected: set[str], request: Request) -> tuple[int
 
 def _has_stray_quotes(file: File, encoding: str) -> bool:
     """Some programs quote the values of a TSV file. Others write quotes like any character."""
-    with opened_text(file, encoding) as text:
+    with opened_lines(file, encoding) as text:
         if not any('"' in line for line in text):
             return False
-    with opened_text(file, encoding) as text:
+    with opened_lines(file, encoding) as text:
         try:
             deque(Dialect("\t").rows(file.name, text), maxlen=0)
         except DataError:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TextIO
 
 from apple.data.files import File, first_bytes, opened
@@ -71,6 +72,22 @@ def opened_text(file: File, encoding: str) -> Iterator[TextIO]:
             yield text
         except UnicodeDecodeError:
             raise _undecodable(file, encoding) from None
+
+
+@contextmanager
+def opened_lines(file: File, encoding: str) -> Iterator[Iterator[str]]:
+    """No more of a line is read than a record may have."""
+    most = file.limits.record_characters
+
+    def lines(text: TextIO) -> Iterator[str]:
+        for number, line in enumerate(iter(partial(text.readline, most + 1), ""), 1):
+            if len(line) > most:
+                what = f"{file.name}, line {number}: the line has too many characters"
+                file.limits.check("record_characters", len(line), what, "Check the file's format")
+            yield line
+
+    with opened_text(file, encoding) as text:
+        yield lines(text)
 
 
 def _is_utf8(file: File) -> bool:

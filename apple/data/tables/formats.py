@@ -27,4 +27,6 @@ def recognise(file: File) -> Format | None:
 def open_table(file: File, request: Request) -> Table:
     """Delimited text has no mark of its own, so it is what any other file is taken for."""
     format = recognise(file)
-    return format.open(file, request) if format else delimited.open_table(file, request)
+    table = format.open(file, request) if format else delimited.open_table(file, request)
+    file.limits.check_columns(file.name, len(table.names))
+    return table

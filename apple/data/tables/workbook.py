@@ -1,13 +1,13 @@
 """Spreadsheets: xlsx, and the xls and ods that the same library reads."""
 
 import re
-import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
+from functools import reduce
 from itertools import islice
 
 from apple.data.cells import Cell, Cells, Places, as_text, is_blank
-from apple.data.files import File, damaged, first_bytes, opened, zip_members
+from apple.data.files import File, damaged, first_bytes, loaded_zip, opened, zip_members
 from apple.data.schema import column_key
 from apple.data.tables.header import TOP_ROWS, Row, find_header
 from apple.data.tables.table import Batch, Request, Table, in_batches, no_rows
@@ -22,6 +22,8 @@ _PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _FAILED = re.compile(
     rb'<c r="(\w+)"(?:[^>]* t="e"|(?![^>]* t="str")[^>]*><f[^<]*</f>(?:<v ?/>|<v></v>|</c>))'
 )
+_FILLED = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
+_CELL_BYTES = 32
 
 
 def recognises(file: File) -> bool:
@@ -29,8 +31,13 @@ def recognises(file: File) -> bool:
 
 
 def open_table(file: File, request: Request) -> Table:
+    failed: list[str] = []
+    for content in _sheets_as_xml(file):
+        _check_extent(file, content)
+        # Calamine leaves out the cells that show #DIV/0! or the like, or were never computed.
+        failed += (cell.decode() for cell in _FAILED.findall(content))
     sheets = _load(file)
-    if failed := _failed_formulas(file):
+    if failed:
         request.note(f"{file.name}: formulas without a result count as empty: {listed(failed, 5)}")
     sheet = sheets[_choose(file.name, sheets, request)]
     header = find_header(file.name, _top_rows(sheet), request)
@@ -74,12 +81,28 @@ def _load(file: File) -> dict[str, _Sheet]:
     return sheets
 
 
-def _failed_formulas(file: File) -> list[str]:
-    """The cells that show #DIV/0! or the like, or were never computed. Calamine leaves them out."""
-    parts = [name for name in zip_members(file) if re.fullmatch(r"xl/worksheets/\w+\.xml", name)]
+def _sheets_as_xml(file: File) -> Iterator[bytes]:
+    if not zip_members(file):
+        return
     with opened(file) as stream:
-        contents = (zipfile.ZipFile(stream).read(part) for part in parts)
-        return [cell.decode() for content in contents for cell in _FAILED.findall(content)]
+        archive = loaded_zip(file, stream, "Save it as CSV or Parquet")
+        for name in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/\w+\.xml", name):
+                yield archive.read(name)
+
+
+def _check_extent(file: File, sheet: bytes) -> None:
+    """Calamine holds the rectangle around all cells, so one stray cell can ask for terabytes."""
+    columns, rows = set(), set()
+    for cell in _FILLED.finditer(sheet):
+        columns.add(cell[1])
+        rows.add(cell[2])
+    if columns:
+        places = [reduce(lambda n, letter: 26 * n + letter - 64, name, 0) for name in columns]
+        numbers = list(map(int, rows))
+        width, height = (max(each) - min(each) + 1 for each in (places, numbers))
+        remedy = f"Clear any stray cell (a sheet spans {height:,} rows and {width:,} columns)"
+        file.loads(height * width * _CELL_BYTES, f"{remedy}, save it as CSV")
 
 
 def _cell(value: object) -> Cell:

@@ -19,8 +19,6 @@ from apple.data.text.formats import is_text
 from apple.data.wording import listed, quoted
 from apple.errors import DataError
 
-MAX_CHARACTERS = 1 << 24
-"""Of one record."""
 _LONG = 200_000
 """Characters, beyond which a file that is added alone is more likely a collection than a record."""
 _BATCH_BYTES = 8 << 20
@@ -77,7 +75,8 @@ def _check_needs_no_column(file: File, schema: Schema, source: str | None) -> No
 
 def _pieces(file: File, request: Request) -> Iterator[Piece]:
     with opened_text(file, detect_encoding(file, request)) as text:
-        lines = map(Piece._make, enumerate(iter(partial(text.readline, MAX_CHARACTERS + 1), ""), 1))
+        read_line = partial(text.readline, file.limits.record_characters + 1)
+        lines = map(Piece._make, enumerate(iter(read_line, ""), 1))
         for _, run in groupby(lines, _SPLITS[request.options.split]):
             if (piece := _joined(file, run)).text:
                 yield piece
@@ -88,11 +87,10 @@ def _joined(file: File, lines: Iterable[Piece]) -> Piece:
     for line, text in lines:
         texts.append(text)
         size, first = size + len(text), first or line
-        if size > MAX_CHARACTERS:
-            raise DataError(
-                f"{file.name}, line {first}: a record may have {MAX_CHARACTERS:,} characters, and "
-                "this one has more. Cut it up with --split paragraphs or --split lines."
-            )
+        if size > file.limits.record_characters:
+            what = f"{file.name}, line {first}: the record has too many characters"
+            remedy = "Cut it up with --split paragraphs or --split lines"
+            file.limits.check("record_characters", size, what, remedy)
     return Piece(first, as_prose("".join(texts)))
 
 

@@ -4,6 +4,7 @@ import select
 import sys
 
 from apple.errors import AppleError
+from apple_clients.cli.output import text
 
 _PIPED_ANSWER_SECONDS = 2
 
@@ -12,7 +13,7 @@ def confirm(question: str, otherwise: str) -> None:
     """Returns only on a yes. `otherwise` begins the error, and says what was left undone."""
     at_terminal = sys.stdin is not None and sys.stdin.isatty()
     if at_terminal:
-        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        print(f"{text(question).plain} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if at_terminal or _answer_is_piped() else ""
     if not answer and not at_terminal:
         raise AppleError(f"{otherwise}: there is no terminal to ask on. Add --yes to go on.")

@@ -4,6 +4,7 @@ from sqlmodel import Session, col, func, select
 
 from apple.api import datasets as api
 from apple.data.schema import Schema
+from apple.limits import limits
 from apple_server.audit.log import record
 from apple_server.caller import Caller
 from apple_server.errors import ConflictError, NotFoundError
@@ -33,6 +34,7 @@ def create_dataset(session: Session, caller: Caller, name: str, schema: Schema |
 
 
 def add_schema(session: Session, caller: Caller, dataset: Dataset, schema: Schema) -> None:
+    schema.within(limits())
     dataset.schema_version = (dataset.schema_version or 0) + 1
     body = schema.model_dump(mode="json")
     session.add(SchemaVersion(dataset_id=dataset.id, version=dataset.schema_version, body=body))

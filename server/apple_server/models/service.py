@@ -5,6 +5,7 @@ from sqlmodel import Session, select
 
 from apple.api import models as api
 from apple.models.defaults import write_out
+from apple.models.sizes import within_limits
 from apple.recipe import Recipe, RecipeChoices
 from apple_server.audit.log import record
 from apple_server.caller import Caller
@@ -49,7 +50,8 @@ def recipe_from(
 ) -> Recipe:
     version = choices.schema_version or (base.schema_version if base else "latest")
     number = latest_schema_version(dataset) if version == "latest" else version
-    return write_out(choices, schema_of(session, dataset, number), number, base)
+    schema = schema_of(session, dataset, number)
+    return within_limits(write_out(choices, schema, number, base), schema, base)
 
 
 def describe_model(session: Session, model: Model) -> api.Model:

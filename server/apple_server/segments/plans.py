@@ -9,6 +9,7 @@ from apple.data.schema import Schema
 from apple.errors import RecipeError
 from apple.models.architecture import profile
 from apple.models.defaults import write_out
+from apple.models.sizes import within_limits
 from apple.recipe import Recipe, RecipeChoices
 from apple.segments import costs
 from apple_server.catalog.holdings import records_of
@@ -37,7 +38,7 @@ def plan(lease: Lease) -> None:
     with lease.store.db.read() as session:
         records = records_of(session, study.stages)
     for recipe in _recipes(study.recipe, schema, order):
-        recipe = with_pinned_backbone(lease, recipe, schema)
+        recipe = with_pinned_backbone(lease, within_limits(recipe, schema, study.recipe), schema)
         layout = lay_out(lease, recipe, schema, records)
         trials.append(Trial.of(lease, study.version, recipe, schema, layout))
     study.announce(trials)

@@ -9,6 +9,7 @@ from apple.api import students as api
 from apple.api.base import Name
 from apple.api.jobs import Job as Submitted
 from apple.data.schema import Schema
+from apple.models.sizes import within_limits
 from apple.recipe import Device, Recipe
 from apple.students.analysis import spend
 from apple.students.defaults import student_recipe
@@ -48,7 +49,7 @@ def enrol(
     teachers, schema = recipe_and_schema(session, version)
     taught = {shard.label for shard in teachers_in(session, version)}
     pooled = _pool_labels(session, dataset, schema, pool)
-    recipe = student_recipe(teachers, schema, asked.recipe, asked.teaching)
+    recipe = within_limits(student_recipe(teachers, schema, asked.recipe, asked.teaching), schema)
 
     session.merge(PoolUse(pool_id=pool.id, dataset_id=dataset.id))
     stem = asked.name or f"{model.name}-student"

@@ -25,13 +25,15 @@ def caller_for(registry: Context, token: str) -> Caller | None:
 
 async def authenticate(request: Request, bearer: Bearer) -> Caller:
     """Never cached, so a revocation holds at once. One row by its key needs no thread."""
+    caller = caller_for(context(request), bearer.credentials) if bearer else None
+    request.app.state.rates.count(caller, request.client)
+    if caller:
+        return caller
     if bearer is None:
         raise UnauthorizedError(
             "This needs a token: set APPLE_TOKEN, or send `Authorization: Bearer TOKEN`. "
             f"The server's first start left one in the file {FIRST_TOKEN_FILE} in its home."
         )
-    if caller := caller_for(context(request), bearer.credentials):
-        return caller
     raise UnauthorizedError(
         "The token is unknown or revoked. An admin can make one with `apple token create`."
     )

@@ -21,7 +21,8 @@ from apple_server.storage.tables import Replay, now
 from apple_server.web.access import caller_for
 from apple_server.web.dependencies import context
 from apple_server.web.problems import respond
-from apple_server.web.uploads import boundary_of
+from apple_server.web.sizes import allow_upload
+from apple_server.web.uploads import boundary_of, is_upload
 
 KEPT = timedelta(days=1)
 ABANDONED = timedelta(minutes=10)
@@ -40,6 +41,8 @@ class Idempotency:
 
         store, body = context(Request(scope)).store, _Fingerprint(Request(scope), receive)
         if earlier := await run_in_threadpool(_claim, store, key):
+            if is_upload(Request(scope)):
+                allow_upload(scope)
             await body.drain()
             return await _again(earlier, body.cipher(store, key))(scope, receive, send)
 

@@ -11,11 +11,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from apple.api.base import Problem
-from apple.errors import AppleError
+from apple.errors import AppleError, LimitError
 from apple_server.errors import RefusalError, is_disk_full
 from apple_server.workers.pool import WorkerLostError
 
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+ERROR = "apple.error"
+"""Where a request's scope holds the error that it was answered with."""
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "2"},
+}
 
 
 def install(app: FastAPI) -> None:
@@ -32,7 +38,10 @@ def respond(error: Exception) -> Response:
     )
 
 
-async def _handle(_: Request, error: Exception) -> Response:
+async def _handle(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, LimitError):
+        error = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
+    request.scope[ERROR] = error
     return respond(error)
 
 
@@ -41,6 +50,8 @@ def _problem(error: Exception) -> Problem:
         case RefusalError():
             extra = {"successor": error.successor, "job": error.job}
             return _document(error.status, _kind(error), str(error), **extra)
+        case LimitError():
+            return _document(413, _kind(error), str(error))
         case AppleError():
             return _document(422, _kind(error), str(error))
         case RequestValidationError():

@@ -11,12 +11,15 @@ from pydantic import BaseModel, ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from apple.data.reading import File
+from apple.data.files import TOO_MANY_FILES, File
+from apple.data.nesting import check_nesting
+from apple.data.unpacking import Allowance
+from apple.limits import limits
 from apple_server.errors import InvalidError
 from apple_server.storage.spool import Spool
 from apple_server.storage.store import Store
+from apple_server.web.sizes import allow_upload
 
-OPTIONS_BYTES = 1 << 20
 FORM = "Send multipart/form-data: the files, and any settings as JSON in a part named `options`."
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -43,6 +46,7 @@ async def receive_upload(
 ) -> AsyncIterator[tuple[list[File], Body]]:
     if not is_upload(request) or not (boundary := boundary_of(request)):
         raise InvalidError(f"This takes an upload. {FORM}")
+    allow_upload(request.scope)
     with closing(store.new_spool()) as spool:
         form = _Form(spool)
         try:
@@ -55,6 +59,7 @@ async def receive_upload(
             raise InvalidError("The upload was cut off before its end. Send it again.")
         if not form.files:
             raise InvalidError(f"The upload holds no file. {FORM}")
+        check_nesting(bytes(form.options), "The part `options`", limits())
         yield form.files, parse_json(options, bytes(form.options) or b"{}")
 
 
@@ -83,7 +88,7 @@ class _Form:
         self.files: list[File] = []
         self.options = bytearray()
         self.complete = False
-        self._spool = spool
+        self._spool, self._allowance = spool, Allowance()
         self._header, self._value, self._disposition = b"", b"", b""
         self._file_name: str | None = None
 
@@ -113,14 +118,15 @@ class _Form:
     def on_part_data(self, data: bytes, start: int, end: int) -> None:
         if self._file_name:
             self._spool.write(data[start:end])
-        elif len(self.options) < OPTIONS_BYTES:
-            self.options += data[start:end]
-        else:
-            raise InvalidError("The part `options` is over 1 MiB. Send data as a file part.")
+            return
+        self.options += data[start:end]
+        what = "The part `options` is too large"
+        limits().check("options_bytes", len(self.options), what, "Send data as a file part")
 
     def on_part_end(self) -> None:
         if self._file_name:
-            self.files.append(File(self._file_name, self._spool.end_file().open))
+            self.files.append(File(self._file_name, self._spool.end_file().open, self._allowance))
+            limits().check("upload_files", len(self.files), *TOO_MANY_FILES)
 
     def on_end(self) -> None:
         self.complete = True

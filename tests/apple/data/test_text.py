@@ -4,6 +4,7 @@ import gzip
 import json
 import unicodedata
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -161,14 +162,14 @@ def test_a_folder_or_a_zip_has_a_record_for_each_file_of_text():
         read(file(word, "w.docx"), DOCUMENTS)
 
 
-def test_a_long_file_is_offered_a_split(monkeypatch):
+def test_a_long_file_is_offered_a_split():
     notes = []
     assert len(first_add(file(PLAY * 4000, "all.txt"), notes=notes, kind="text")) == 1
     assert "--split paragraphs" in notes[0]
-    monkeypatch.setattr("apple.data.text.documents.MAX_CHARACTERS", 30)
-    assert len(read(file(PLAY, "play.txt"), DOCUMENTS, PARAGRAPHS)) == 3
-    with pytest.raises(DataError, match="line 3: a record may have 30 characters"):
-        read(file("a\n\n" + "b" * 31, "play.txt"), DOCUMENTS, PARAGRAPHS)
+    short = partial(file, name="play.txt", record_characters=30)
+    assert len(read(short(PLAY), DOCUMENTS, PARAGRAPHS)) == 3
+    with pytest.raises(DataError, match=r"line 3: .* many characters, and the limit is 30"):
+        read(short("a\n\n" + "b" * 31), DOCUMENTS, PARAGRAPHS)
 
 
 def test_what_does_not_fit_text_is_refused_with_the_remedy():

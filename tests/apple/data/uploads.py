@@ -13,12 +13,13 @@ from PIL import Image
 
 from apple.data.options import ReadOptions, SchemaHints
 from apple.data.reading import File, propose_schema, read_records
+from apple.data.unpacking import Allowance
+from apple.limits import Limits
 
 
-def file(content, name="t.csv"):
-    return File(
-        name, partial(io.BytesIO, content.encode() if isinstance(content, str) else content)
-    )
+def file(content, name="t.csv", **limits):
+    content = content.encode() if isinstance(content, str) else content
+    return File(name, partial(io.BytesIO, content), Allowance(Limits(**limits)))
 
 
 def _files(upload):
