@@ -21,6 +21,19 @@ class Node(Body):
     """A source whose rows stay where they are, or a shard that is a cohort of such."""
     left_out: list[str] = Field(default_factory=list)
     """The sites that a version was trained without, since they were offline, failed or refused."""
+    evaluation: bool = False
+    """A source whose records score versions, and train none."""
+    stages: list[int] = Field(default_factory=list)
+    """A shard's, in order, by the ids that a trace gives."""
+    intact: int = 0
+    """How many of those, from the first, are neither tainted nor destroyed."""
+    model: str | None = None
+    version: int | None = None
+    """With `model`, of a version or an export."""
+    aliases: list[str] = Field(default_factory=list)
+    student: bool = False
+    collected: bool = False
+    """It is `revoked` by `apple gc`, and not by an erasure."""
 
 
 class Edge(Body):

@@ -57,6 +57,14 @@ class Study(Body):
     notes: list[str]
 
 
+class Studies(Body):
+    """The job behind each kind of findings that a version has. Null where it has none."""
+
+    impact: int | None
+    plan: int | None
+    audit: int | None
+
+
 class Impact(Study):
     scores: Scores
     """Of the whole version, on the evaluation set."""

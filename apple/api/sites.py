@@ -33,6 +33,8 @@ class Site(Body):
     label: str
     status: Literal["invited", "online", "offline", "revoked"]
     records: int
+    round: int | None = None
+    """How many rounds the cohort that it last trained with has held so far."""
     open_erasures: list[int]
     """Those that it has yet to acknowledge."""
     public_key: str | None

@@ -24,10 +24,15 @@ class NewToken(Value):
         return self
 
 
-class Token(Body):
+class Holder(Body):
+    """Whoever holds a token."""
+
     name: str
     role: Role
     clearances: list[str] | Literal["all"]
+
+
+class Token(Holder):
     created_at: datetime
 
 

@@ -86,6 +86,7 @@ RULES = {
     f"GET {V}/exports/{{form}}/file": Rule(EVERYONE, A_SHARD),
     f"POST {V}/impact": Rule(TRAINERS | ERASERS, DATASET, {"most_sources": 0}),
     f"GET {V}/impact": Rule(TRAINERS | ERASERS, DATASET),
+    f"GET {V}/studies": Rule(TRAINERS | ERASERS, DATASET),
     f"POST {V}/audit": Rule(TRAINERS | ERASERS, DATASET, {"references": 0}),
     f"GET {V}/audit": Rule(TRAINERS | ERASERS, DATASET),
     f"POST {D}/canaries": Rule(TRAINERS, ANY, {}, 409),
@@ -115,6 +116,7 @@ RULES = {
     "GET /lineage": Rule(EVERYONE, ANY),
     "GET /jobs": Rule(EVERYONE, ANY),
     "GET /jobs/{job_id}": Rule(EVERYONE, DATASET),
+    "GET /jobs/{job_id}/stages": Rule(EVERYONE, DATASET),
     "POST /jobs/{job_id}/cancel": Rule(TRAINERS, DATASET, status=409),
     "POST /sites": Rule(ADMINS, REGISTRY, {"name": "north", "dataset": "visits"}, 409),
     "GET /sites": Rule(EVERYONE, ANY),
@@ -129,6 +131,7 @@ RULES = {
     "DELETE /backups/{backup_id}": Rule(ADMINS, REGISTRY, status=404),
     "POST /tokens": Rule(ADMINS, REGISTRY, {"name": "admin-all", "role": "admin"}, 409),
     "GET /tokens": Rule(ADMINS, REGISTRY),
+    "GET /tokens/self": Rule(EVERYONE, ANY),
     "DELETE /tokens/{name}": Rule(ADMINS, REGISTRY, status=404),
 }
 

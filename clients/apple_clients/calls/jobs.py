@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from apple.api.base import Page
 from apple.api.jobs import Job
+from apple.api.models import Stage
 from apple.errors import AppleError
 from apple_clients.calls.base import Calls, pace
 from apple_clients.errors import JobFailed, Shape
@@ -16,6 +17,10 @@ class JobCalls(Calls):
 
     def job(self, id: int, wait: float = 0) -> Job:
         return self._api.call("GET", route("jobs", id), Job, wait=wait or None)
+
+    def job_stages(self, id: int) -> Iterator[Stage]:
+        """Those that it has built so far, each with its loss."""
+        return self._api.items("GET", route("jobs", id, "stages"), Page[Stage])
 
     def cancel(self, id: int) -> Job:
         return self._api.call("POST", route("jobs", id, "cancel"), Job)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from apple.api.base import Page
-from apple.api.tokens import IssuedToken, NewToken, Role, Token
+from apple.api.tokens import Holder, IssuedToken, NewToken, Role, Token
 from apple_clients.calls.base import Calls, Texts, several
 from apple_clients.errors import checked
 from apple_clients.routes import route
@@ -18,6 +18,10 @@ class TokenCalls(Calls):
 
     def tokens(self) -> Iterator[Token]:
         return self._api.items("GET", route("tokens"), Page[Token])
+
+    def holder(self) -> Holder:
+        """The name, the role and the clearances of this client's own token."""
+        return self._api.call("GET", route("tokens", "self"), Holder)
 
     def revoke_token(self, name: str) -> Token:
         return self._api.call("DELETE", route("tokens", name), Token)

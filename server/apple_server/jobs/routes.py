@@ -2,9 +2,11 @@ from fastapi import APIRouter
 from sqlmodel import col, select
 
 from apple.api import jobs as api
+from apple.api import models
 from apple.api.base import Page
 from apple_server.jobs.service import cancel, describe_job, find_job
-from apple_server.storage.tables import Job
+from apple_server.jobs.stages import built_by, describe_stage
+from apple_server.storage.tables import Job, Stage
 from apple_server.web.access import Anyone, Trainer
 from apple_server.web.dependencies import Serial, StoreDep
 from apple_server.web.paging import Paging
@@ -28,6 +30,16 @@ async def get_job(job_id: Serial, store: StoreDep, caller: Anyone, wait: Wait = 
         lambda job: job.finished,
         wait,
     )
+
+
+@router.get("/{job_id}/stages")
+def list_job_stages(
+    job_id: Serial, store: StoreDep, paging: Paging, caller: Anyone
+) -> Page[models.Stage]:
+    """The checkpoints and rounds that it has built so far, in the order in which they landed."""
+    with store.db.read() as session:
+        built = built_by(find_job(session, caller, job_id))
+        return paging.page(session, built, col(Stage.id), describe_stage)
 
 
 @router.post("/{job_id}/cancel")

@@ -10,7 +10,7 @@ from apple_server.models.service import find_model
 from apple_server.models.versions import find_version, require_ready
 from apple_server.segments import impact, plans
 from apple_server.segments.reshaping import propose
-from apple_server.segments.studies import reported, study_job
+from apple_server.segments.studies import reported, studies_of, study_job
 from apple_server.storage.tables import Dataset, Model, Version
 from apple_server.students.closing import require_open
 from apple_server.students.tables import is_student
@@ -30,6 +30,15 @@ def whole_version(session: Session, caller: Caller, name: str, ref: str) -> tupl
     if is_student(version):
         raise ConflictError(f'"{name}" is a student, with no records of its own. Ask its teachers.')
     return model, version
+
+
+@router.get("/studies")
+def get_studies(model: str, version: str, store: StoreDep, caller: TrainerOrEraser) -> api.Studies:
+    """Which findings there are to fetch."""
+    with store.db.read() as session:
+        found = find_model(session, model)
+        caller.require_whole(session.get_one(Dataset, found.dataset_id))
+        return studies_of(session, find_version(session, found, version))
 
 
 @router.post("/impact", status_code=202)

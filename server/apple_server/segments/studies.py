@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from apple.api.predictions import Scores
+from apple.api.segments import Studies
 from apple.data.schema import Schema
 from apple.federation.cohorts import is_cohort
 from apple.graph.plan import slice_key
@@ -48,6 +49,19 @@ def findings(session: Session, kind: str, version: Version, job: int | None = No
     records = evaluation_set(session, OWNER, session.get_one(Model, version.model_id).dataset_id)
     current = query.join(Slice).where(Slice.key == slice_key(records.values()))
     return session.exec(current.order_by(col(Stage.id).desc())).first()
+
+
+def studies_of(session: Session, version: Version) -> Studies:
+    """An audit has records of its own, and so outlasts a change of the evaluation set."""
+    audits = select(func.max(Stage.job_id)).where(
+        Stage.version_id == version.id, Stage.kind == "audit", Stage.state == State.CLEAN
+    )
+    impact, plan = (findings(session, kind, version) for kind in ("impact", "plan"))
+    return Studies(
+        impact=impact.job_id if impact else None,
+        plan=plan.job_id if plan else None,
+        audit=session.exec(audits).one(),
+    )
 
 
 def reported(

@@ -20,6 +20,7 @@ from apple_server.errors import ConflictError, InvalidError, NotFoundError, Unau
 from apple_server.fleet.address import identity
 from apple_server.fleet.latecomers import untold
 from apple_server.fleet.tables import Ask, Site
+from apple_server.sites.rounds import last_round
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.tables import Dataset, Source, now
 
@@ -134,6 +135,7 @@ def describe_site(session: Session, site: Site) -> api.Site:
             "dataset": session.get_one(Dataset, site.dataset_id).name,
             "status": ("online" if site.online else "offline") if site.token else unenrolled,
             "records": source.records if source else 0,
+            "round": source and last_round(session, source),
             "open_erasures": sorted(filter(None, owed)),
             "public_key": site.node_key and site.node_key.decode(),
         }

@@ -5,7 +5,7 @@ from apple.api import tokens as api
 from apple.api.base import Page
 from apple_server.storage.tables import Token
 from apple_server.tokens.service import describe_token, issue, revoke
-from apple_server.web.access import Admin
+from apple_server.web.access import Admin, Anyone
 from apple_server.web.dependencies import StoreDep
 from apple_server.web.paging import Paging
 
@@ -22,6 +22,13 @@ def create_token(body: api.NewToken, store: StoreDep, caller: Admin) -> api.Issu
 def list_tokens(store: StoreDep, paging: Paging, _: Admin) -> Page[api.Token]:
     with store.db.read() as session:
         return paging.page(session, select(Token), col(Token.id), describe_token)
+
+
+@router.get("/self")
+async def get_holder(caller: Anyone) -> api.Holder:
+    """The name, the role and the clearances of the token that asks."""
+    labels = "all" if caller.clearances is None else sorted(caller.clearances)
+    return api.Holder.model_validate(vars(caller) | {"clearances": labels})
 
 
 @router.delete("/{name}")
