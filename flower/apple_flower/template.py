@@ -94,8 +94,10 @@ def main(line: socket.socket, listener: socket.socket) -> None:
                 try:
                     line.close()
                     superlink.serve(listener, end)
-                except BaseException:
-                    traceback.print_exc()
+                except BaseException as error:
+                    # Not its text, which could quote a message.
+                    traceback.print_tb(error.__traceback__)
+                    print(type(error).__name__, file=sys.stderr)
                 os._exit(1)
         try:
             line.sendall(child.to_bytes(4))

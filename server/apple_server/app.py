@@ -20,6 +20,8 @@ from apple_server.intake.routes import router as intake
 from apple_server.jobs.routes import router as jobs
 from apple_server.lineage.routes import router as lineage
 from apple_server.models.routes import router as models
+from apple_server.monitoring.requests import Observed, Traffic
+from apple_server.monitoring.routes import router as monitoring
 from apple_server.predictions.routes import router as predictions
 from apple_server.privacy.routes import router as privacy
 from apple_server.receipts.routes import router as receipts
@@ -98,8 +100,11 @@ def create_app(context: Context) -> FastAPI:
     app.state.rates = Rates(limits())
     app.add_middleware(Idempotency)
     app.add_middleware(Sizes)
+    app.state.traffic = Traffic()
+    app.add_middleware(Observed, app.state.traffic)
     problems.install(app)
     app.include_router(public)
+    app.include_router(monitoring)
     refusal = {"model": Problem, "description": "A problem document"}
     for feature in FEATURES:
         app.include_router(

@@ -2,8 +2,8 @@
 
 import gc
 import ipaddress
+import logging
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from apple_server.fleet.line import Line
 from apple_server.jobs.chores import Chores
 from apple_server.jobs.runner import Runner
 from apple_server.listening import Tls, listen, serve_here, served_aside, url_of
+from apple_server.monitoring.logs import log_to_stderr
 from apple_server.settings import load_settings
 from apple_server.sites.keeper import Keeper, mark_offline
 from apple_server.tokens.service import issue_first, new_secret
@@ -49,11 +50,12 @@ def serve(
     site_port: int | None = None,
 ) -> None:
     """Serves until it is interrupted or terminated. `ready` hears where, once it listens."""
+    log_to_stderr(load_settings(home).log_level)
     opening = _open(home, None, None, site_host=host, site_port=site_port)
     with listen(host, port) as listener, opening as (context, _):
         token = issue_first(context.store)
         if not (tls or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
-            print(IN_THE_CLEAR, file=sys.stderr)
+            logging.getLogger(__name__).warning(IN_THE_CLEAR)
         context.store.sweep_abandoned()
         context.crew.warm()
         import_module("apple.models.dense")  # or the first prediction would wait for torch

@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from apple.errors import AppleError
 from apple.limits import limits
+from apple_server.monitoring.logs import Level
 
 
 def _cores() -> int:
@@ -28,6 +29,8 @@ class Settings(BaseSettings):
     """How long a job may be silent before another process takes it over."""
     hold_seconds: float = Field(default=5, ge=0)
     """How long a prediction waits for a model that has nothing clean left."""
+    log_level: Level = "warning"
+    """At `info`, each request is a line of the log."""
     site_port: int | None = Field(default=None, ge=0, le=65_535)
     """Where sites connect. By default the one of last time, else 9092; 0 for any that is free."""
     site_url: str | None = Field(default=None, pattern=r"^https://[\w.:\[\]-]+/?$")

@@ -155,6 +155,7 @@ def test_the_table_has_every_route(registry):
     assert routes == {route.replace(" ", " /v1") for route in RULES} | {
         "GET /healthz",
         "GET /limits",
+        "GET /metrics",
     }
 
 

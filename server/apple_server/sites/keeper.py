@@ -55,7 +55,8 @@ class Keeper:
         except Exception as error:
             if str(error) != self._complaint:  # it is tried again and again
                 foreseen = isinstance(error, AppleError)
-                log.error("Sites cannot be served. %s", error, exc_info=not foreseen)
+                cause = str(error) if foreseen else error  # the log drops an error's text
+                log.error("Sites cannot be served. %s", cause, exc_info=not foreseen)
             self._complaint = str(error)
 
     def _level(self) -> None:

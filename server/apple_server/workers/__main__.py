@@ -1,19 +1,23 @@
 """A worker process: runs one task at a time, and sends back whatever the task yields."""
 
 import gc
+import logging
 import os
 import sys
 import threading
 import time
-import traceback
 from importlib import import_module
 from multiprocessing.connection import Connection
 
 from apple.errors import AppleError
+from apple_server.monitoring.logs import log_to_stderr
 from apple_server.workers.messages import Failed, Finished, Stop, TaskError, Yielded
+
+log = logging.getLogger("apple_server.workers")
 
 
 def main(descriptor: str, *preload: str) -> None:
+    log_to_stderr()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     connection = Connection(int(descriptor))
     for module in preload:
@@ -40,7 +44,7 @@ def _serve_one(connection: Connection) -> None:
     except (AppleError, OSError) as error:
         connection.send(Failed(error))
     except Exception as error:
-        traceback.print_exc()
+        log.exception("A task failed.")
         connection.send(Failed(TaskError(type(error).__name__)))
     else:
         connection.send(Finished(time.process_time() - started))
