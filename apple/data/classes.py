@@ -51,8 +51,8 @@ def _unknown_classes(unknown: list[str], schema: Schema, purpose: Purpose) -> st
         f"the dataset has no class {listed(unknown, 50)}. Its classes are "
         f"{listed(schema.classes)}. Rename a class with --map-class OLD=NEW"
     )
-    alike = {_likeness(name): name for name in schema.classes}
-    if match := alike.get(_likeness(unknown[0])):
+    alike = {likeness(name): name for name in schema.classes}
+    if match := alike.get(likeness(unknown[0])):
         message += f" (such as --map-class {quoted(f'{unknown[0]}={match}')})"
     if purpose == "add":
         message += ", or add it with `apple schema DATASET --add-class NAME`"
@@ -85,7 +85,7 @@ def _refuse_lookalikes(classes: set[str]) -> None:
     """A slip in one label would otherwise be a class of the dataset for good."""
     seen: dict[str, str] = {}
     for name in sorted(classes):
-        other = seen.setdefault(_likeness(name), name)
+        other = seen.setdefault(likeness(name), name)
         # Single letters are spared: in handwriting, a and A are two classes.
         if other != name and max(len(name), len(other)) > 1:
             raise SchemaError(
@@ -95,7 +95,7 @@ def _refuse_lookalikes(classes: set[str]) -> None:
             )
 
 
-def _likeness(name: str) -> str:
+def likeness(name: str) -> str:
     return name.casefold().rstrip(".")
 
 

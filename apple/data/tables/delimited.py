@@ -14,6 +14,7 @@ from apple.data.tables.dialect import Dialect, detect_dialect
 from apple.data.tables.encoding import detect_encoding, opened_lines
 from apple.data.tables.header import Header, Row, find_header
 from apple.data.tables.table import Batch, Request, Table
+from apple.data.wording import quoted
 from apple.errors import DataError
 
 _Split = tuple[list[int], Sequence[pa.Array]]
@@ -93,9 +94,10 @@ class _Reader:
         if count == len(names):
             return row.fields
         if any(names[count:]) or any(map(str.strip, row.fields[len(names) :])):
+            found = f"1 field, {quoted(row.fields[0])}" if count == 1 else f"{count} fields"
             raise DataError(
-                f"{self.file.name}, line {row.line}: the row has {count} "
-                f"{'field' if count == 1 else 'fields'}, but there are {len(names)} columns. "
+                f"{self.file.name}, line {row.line}: the row has {found}, "
+                f"but there are {len(names)} columns. "
                 f"Mend the row, and quote any value that holds {self.dialect.delimiter!r}. "
                 "If all rows are like it, check --delimiter and --columns."
             )

@@ -55,6 +55,12 @@ def propose_for_tables(
             )
             labels.update(label for cells in batches for label in cells.parsed(reader.name))
     task = task or _task_of_values(surveys[target_key], labels, note)
+    rows = sum(len(cells.codes) for batches in target_batches for cells in batches)
+    if task == "classify" and len(labels) > max(_FEW, 0.9 * rows):
+        note(
+            f"nearly every row has a class of its own in {quoted(target)}; "
+            "check --target, and the order of any --columns"
+        )
 
     schema = Schema.checked(
         {

@@ -12,6 +12,7 @@ from apple.data.classes import NO_TARGET, Labels
 from apple.data.identity import RecordMaker
 from apple.data.options import Note, Purpose, ReadOptions
 from apple.data.schema import Column, Schema, column_key
+from apple.data.tables.doubts import Doubts
 from apple.data.tables.notation import Notation
 from apple.data.tables.table import Table, no_rows, the_columns
 from apple.data.wording import listed, quoted
@@ -38,7 +39,7 @@ class TableReader:
         self._check_absent(purpose, source)
         if purpose == "add":
             self._check_surplus(source, ignore)
-        maker = RecordMaker(self._schema, purpose)
+        maker, doubts = RecordMaker(self._schema, purpose), Doubts(self._note)
         cells: Mapping[str, Cells] = {}
         for cells in self._table.columns():
             if not cells:
@@ -50,11 +51,21 @@ class TableReader:
             columns |= self._identifiers(cells, purpose) | self._features(cells)
             if purpose != "predict" and (target := self._schema.target):
                 columns[rows.TARGET] = self._target(target, cells[column_key(target)], purpose)
+            if purpose == "add":
+                self._tell(doubts, cells)
             yield maker.records(columns)
         if not cells:
             raise no_rows(self._table.file)
         if self._empty_texts:
             self._note(f"{self._table.file}: rows whose text is empty: {self._empty_texts:,}")
+
+    def _tell(self, doubts: Doubts, cells: Mapping[str, Cells]) -> None:
+        for key in map(column_key, self._schema.identifiers):
+            if key in cells:
+                doubts.of_ids(cells[key])
+        for column in self._schema.columns:
+            if column.type == "category" and column.key in cells:
+                doubts.of_categories(cells[column.key])
 
     def _has(self, name: str | None) -> bool:
         return name is not None and column_key(name) in self._keys

@@ -1,0 +1,59 @@
+"""Values that are read as they stand, but look as if saving or typing had changed them.
+
+To guess would make one row's reading depend on the others, so these are only told.
+"""
+
+import re
+
+from apple.data.cells import Cells
+from apple.data.classes import likeness
+from apple.data.options import Note
+from apple.data.schema import category_key
+from apple.data.wording import quoted
+
+_FORMATTED_NUMBER = re.compile(
+    r"""\s*(?:
+        [0-9]+[.,]0+
+      | [0-9](?:[.,][0-9]+[eE][+-]?|[eE][+-])[0-9]{1,2}
+      | [1-9][0-9]{0,2}(?:[,.'\s][0-9]{3})+
+      | [\uff10-\uff19]+
+    )\s*""",
+    re.VERBOSE,
+)
+_MOST_CATEGORIES = 2000
+"""A column with more holds codes or prose, where a likeness means little."""
+
+
+class Doubts:
+    """Of one file. Each column is told of once."""
+
+    def __init__(self, note: Note) -> None:
+        self._note = note
+        self._settled: set[str] = set()
+        self._spellings: dict[str, dict[str, str]] = {}
+
+    def of_ids(self, cells: Cells) -> None:
+        """A forget that names 1234567 would not find 1.234567E+06."""
+        for index, value in enumerate(() if cells.name in self._settled else cells.values):
+            if isinstance(value, str) and _FORMATTED_NUMBER.fullmatch(value):
+                self._settled.add(cells.name)
+                self._note(
+                    f"{cells.describe(index)}, which looks like a formatted number; ids are text, "
+                    "so a forget must spell it just so"
+                )
+                return
+
+    def of_categories(self, cells: Cells) -> None:
+        seen = self._spellings.setdefault(cells.name, {})
+        if cells.name in self._settled or max(len(seen), len(cells.values)) > _MOST_CATEGORIES:
+            return
+        for index, value in enumerate(cells.values):
+            text = category_key(value) if isinstance(value, str) else ""
+            # Single letters are often codes, in which case counts.
+            if len(text) > 1 and (other := seen.setdefault(likeness(text), text)) != text:
+                self._settled.add(cells.name)
+                self._note(
+                    f"{cells.describe(index)}, and elsewhere {quoted(other)}; "
+                    "they are two categories"
+                )
+                return
