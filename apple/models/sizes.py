@@ -67,7 +67,8 @@ def _cnn(recipe: Recipe, schema: Schema) -> int:
 
 
 def _resnet(recipe: Recipe, schema: Schema) -> int:
-    blocks = sum(18 * width**2 * recipe.depth for width in recipe.hidden)
+    levels = pairwise((*recipe.hidden[:1], *recipe.hidden))
+    blocks = sum(9 * width * (before + (2 * recipe.depth - 1) * width) for before, width in levels)
     return blocks + sum(recipe.hidden[-1:]) * _outputs(schema)
 
 

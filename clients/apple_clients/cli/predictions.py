@@ -1,7 +1,5 @@
 """apple predict and evaluate"""
 
-import csv
-import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +24,7 @@ from apple_clients.cli.output import (
     warning,
 )
 from apple_clients.cli.progress import working
+from apple_clients.cli.spreadsheets import as_csv
 from apple_clients.client import Client
 from apple_clients.files import written_whole
 
@@ -71,7 +70,8 @@ def predict(
     if output is None:
         show(answer, _predictions_view(answer))
     elif output == _STDOUT:
-        sys.stdout.write(_as_csv(answer))
+        content = _as_csv(answer)
+        sys.stdout.write(text(content).plain if sys.stdout.isatty() else content)
         say(caveats(answer), stderr=True)
     else:
         with written_whole(output) as file:
@@ -87,15 +87,14 @@ def _figure(answer: Predictions) -> str:
 
 def _as_csv(answer: Predictions) -> str:
     classes = list(answer.predictions[0].probabilities or ()) if answer.predictions else []
-    content, figure = io.StringIO(), _figure(answer)
-    writer = csv.writer(content, lineterminator="\n")
+    figure = _figure(answer)
     outcome = ["class", *(f"p({name})" for name in classes)] if classes else [figure]
-    writer.writerow(["id", *outcome, "version"])
+    rows: list[list[object]] = [["id", *outcome, "version"]]
     for row in answer.predictions:
         odds = row.probabilities
         cells = [row.class_, *(odds[name] for name in classes)] if odds else [getattr(row, figure)]
-        writer.writerow([row.id, *cells, answer.version])
-    return content.getvalue()
+        rows.append([row.id, *cells, answer.version])
+    return as_csv(rows)
 
 
 def _predictions_view(answer: Predictions) -> View:
