@@ -18,6 +18,7 @@ from tests.apple.data.uploads import content, file, first_add, parquet, propose,
 
 ROWS = 60
 VISITS = {"target": "readmitted", "subject_column": "patient_nbr", "id_column": "encounter_id"}
+VISITS["types"] = {f"diag_{number}": "category" for number in (1, 2, 3)}
 HOSPITALS = ("cleveland", "hungarian", "switzerland", "va")
 # For each file its delimiter, the hints, and how many columns it has if it has no header.
 TABLES = {
