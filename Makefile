@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-long lint format
+.PHONY: install demo test test-long lint format snapshots
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+snapshots: install
+	$(BIN)/python -m tests.contracts.refresh
 
 format: install
 	$(BIN)/ruff check --fix .
