@@ -8,6 +8,12 @@ import pytest
 SHARED_DATA = Path(os.environ.get("APPLE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--on-cluster", action="store_true", help="put registries on PostgreSQL and S3"
+    )
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
@@ -21,6 +27,32 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip(f"the public datasets are not in {SHARED_DATA}; set APPLE_TEST_DATA")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.services import postgres_server
+
+    with postgres_server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3():
+    from tests.support.services import s3_server
+
+    with s3_server() as running:
+        yield running
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _on_cluster(request):
+    with ExitStack() as stack:
+        if request.config.getoption("--on-cluster"):
+            from tests.support.on_cluster import homes_on
+
+            stack.enter_context(homes_on(*map(request.getfixturevalue, ("postgres", "s3"))))
+        yield
 
 
 @pytest.fixture(scope="session")

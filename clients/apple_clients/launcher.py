@@ -15,6 +15,10 @@ class Listening(Body):
     """An admin's, where this start made one."""
 
 
+class Working(Body):
+    database: str
+
+
 def serve(
     host: str,
     port: int,
@@ -32,6 +36,12 @@ def serve(
         ready=lambda endpoint: ready(Listening(**vars(endpoint))),
         site_port=site_port,
     )
+
+
+def work(ready: Callable[[Working], None]) -> None:
+    from apple_server import serving
+
+    serving.work(ready=lambda database: ready(Working(database=database)))
 
 
 def restore(

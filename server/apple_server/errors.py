@@ -52,10 +52,11 @@ class StoreError(RefusalError):
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """From the file system or from SQLite, whose error SQLAlchemy may have wrapped.
+    """From the file system or from the database, whose error SQLAlchemy may have wrapped.
 
     SQLite reports a quota or a limit on a file's size as no more than a write that failed.
     """
     cause = getattr(error, "orig", error)
     full = getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    full = full or getattr(cause, "sqlstate", None) == "53100"  # PostgreSQL's
     return full or getattr(cause, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")

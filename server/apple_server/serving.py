@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import logging
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -57,7 +58,8 @@ def serve(
         if not (tls or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
             logging.getLogger(__name__).warning(IN_THE_CLEAR)
         context.store.sweep_abandoned()
-        context.crew.warm()
+        if context.settings.jobs:
+            context.crew.warm()
         import_module("apple.models.dense")  # or the first prediction would wait for torch
         gc.freeze()  # or each collection walks all that was imported
         ready(Endpoint(url_of(listener, tls), token, context.store.home))
@@ -65,6 +67,17 @@ def serve(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             serve_here(create_app(context), listener, tls)
+
+
+def work(home: Path | None = None, *, ready: Callable[[str], None]) -> None:
+    """Takes jobs until it is interrupted or terminated. `ready` hears whose, by its database."""
+    log_to_stderr(load_settings(home).log_level)
+    with _open(home, None, None, worker=True) as (context, _), suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        context.crew.warm()
+        gc.freeze()
+        ready(context.store.db.place)
+        threading.Event().wait()
 
 
 @contextmanager
@@ -87,7 +100,7 @@ def embedded(
 
 def finish_erasures(home: Path, crew: Crew | None = None) -> list[int]:
     """Works on a folder and serves nothing. Gives the erasures that could not be ended."""
-    with _open(home, crew, None) as (context, runner):
+    with _open(home, crew, None, worker=True) as (context, runner):
         runner.finish_erasures()
         with context.store.db.read() as session:
             return open_erasures(session)
@@ -101,8 +114,10 @@ def _open(
     site_host: str | None = None,
     site_port: int | None = None,
     usual_port: int | None = None,
+    worker: bool = False,
 ) -> Iterator[tuple[Context, Runner]]:
     settings = load_settings(home)
+    settings.jobs |= worker
     ports = (site_port, settings.site_port, usual_port if site_host else None)
     settings.site_port = next((port for port in ports if port is not None), None)
     with ExitStack() as stack:

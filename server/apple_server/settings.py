@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from apple.errors import AppleError
@@ -23,6 +23,12 @@ class Settings(BaseSettings):
     """The key store's folder. A relative path starts at the home."""
     journal: Path = Path("journal")
     """The journal's file, which belongs on another disk. A relative path starts at the home."""
+    database_url: SecretStr | None = None
+    """PostgreSQL's, in place of SQLite in the home."""
+    blob_url: SecretStr | None = None
+    """A bucket's, in place of the folder in the home."""
+    jobs: bool = True
+    """Whether this process takes jobs. Those that need its line to the sites, it always takes."""
     workers: PositiveInt = Field(default_factory=_cores)
     """How many shards train at once on the CPU."""
     lease_seconds: PositiveFloat = 15
@@ -40,6 +46,11 @@ class Settings(BaseSettings):
     site_round_seconds: PositiveFloat = 3600
     """How long a site's turn may take."""
 
+    @property
+    def shared(self) -> Path:
+        """A folder that every process of the registry has, on whichever machine."""
+        return self.keys if self.database_url else self.home
+
 
 def load_settings(home: Path | None = None) -> Settings:
     """With absolute paths. Another home than APPLE_HOME does not get that one's stores."""
@@ -51,6 +62,8 @@ def load_settings(home: Path | None = None) -> Settings:
     limits()  # so that one which is set wrongly stops the start, and not a request
     usual = settings.home.expanduser().resolve()
     settings.home = home.expanduser().resolve() if home else usual
+    if settings.home != usual:
+        settings.database_url = settings.blob_url = None
     for store in ("keys", "journal"):
         own = settings.home == usual
         path = getattr(settings, store) if own else Settings.model_fields[store].default

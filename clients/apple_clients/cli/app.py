@@ -72,6 +72,7 @@ COMMANDS: dict[str, Mapping[str, Callable[..., object]]] = {
     "Segments": segments.COMMANDS,
     "Proof": {"verify": training.verify, "lineage": datasets.lineage, **receipts.COMMANDS},
     "Operation": {
+        "worker": service.worker,
         "jobs": jobs.jobs,
         "cancel": jobs.cancel,
         "token create": tokens.create,

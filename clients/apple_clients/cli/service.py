@@ -1,4 +1,4 @@
-"""apple serve"""
+"""apple serve, apple worker"""
 
 import sys
 from pathlib import Path
@@ -28,6 +28,16 @@ def serve(
         raise click.UsageError("TLS takes both --tls-cert and --tls-key.")
     tls = (tls_cert, tls_key) if tls_cert and tls_key else None
     launcher.serve(host, port, tls, _announce, site_port)
+
+
+def worker() -> None:
+    """Take the jobs of a registry and serve nothing. Run any number, on any of its machines."""
+    launcher.work(_announce_worker)
+
+
+def _announce_worker(working: launcher.Working) -> None:
+    show(working, [headline(f"APPLE takes the jobs of {working.database}")])
+    sys.stdout.flush()
 
 
 def _announce(server: launcher.Listening) -> None:

@@ -7,15 +7,14 @@ from sqlmodel import Session, func, select
 
 from apple_server.backups.facts import events_after
 from apple_server.errors import StoreError
-from apple_server.storage.database import Database
-from apple_server.storage.files import sync_folder, write_durably
 from apple_server.storage.journal import DamagedJournalError, End, Event, Journal
 from apple_server.storage.tables import Entry
+from apple_server.storage.transactions import Transactions
 
 EVENTS_IN_A_LINE = 1000
 START_ANEW = (
-    "Set APPLE_JOURNAL to this registry's journal. If that is lost and the database is the newest, "
-    "put an empty file in its place, and it is written anew."
+    "Set APPLE_JOURNAL to this registry's journal, which all its machines share. If that is lost "
+    "and the database is the newest, put an empty file in its place, and it is written anew."
 )
 
 
@@ -29,11 +28,8 @@ class Journaling:
         self._through = 0
         """The last entry that this process knows to be in the journal."""
 
-    def level(self, db: Database) -> None:
+    def level(self, db: Transactions) -> None:
         """For a start. It writes what the journal lacks."""
-        with db.read() as session:
-            if not last_entry(session):
-                self.create()
         # No entry can commit while the journal is locked, so the snapshot must come second.
         with self._end() as end, db.read() as session:
             self._through = self._settle(session, end)
@@ -41,19 +37,6 @@ class Journaling:
                 end.begin(events)
                 end.finish()
                 self._through = events[-1].number
-
-    def create(self) -> None:
-        path = self.journal.path
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_durably(path, b"")
-            sync_folder(path.parent)
-        except OSError as error:
-            if not path.is_file():
-                raise StoreError(
-                    f"The journal {path} cannot be made: {error.strerror}. "
-                    "Set APPLE_JOURNAL to a file that you can write to."
-                ) from None
 
     def check(self) -> None:
         """Reads all of it, where a start reads only the end."""

@@ -16,6 +16,7 @@ from apple_server.backups.dump import dump
 from apple_server.backups.inventory import enter_backup
 from apple_server.backups.journaling import Journaling
 from apple_server.backups.parts import Kind, Part
+from apple_server.backups.transfer import as_sqlite
 from apple_server.errors import StoreError
 from apple_server.storage.blobs import BlobGoneError
 from apple_server.storage.journal import Journal
@@ -32,11 +33,12 @@ def make_backup(store: Store, journal: Path, actor: str, new: NewBackup) -> Gene
 
 def _require_blobs(store: Store) -> None:
     with store.db.read() as session:
-        absent = {blob_id for blob_id in _live_blobs(session) if not store.blobs.has(blob_id)}
+        absent = set(_live_blobs(session))
+    absent.difference_update(store.blobs.sizes())
     with store.db.read() as session:  # anew, for those that were destroyed meanwhile
         if missing := absent.intersection(_live_blobs(session)):
             raise StoreError(
-                f"Blob {min(missing)} is missing from {store.blobs.folder}, so no backup would be "
+                f"Blob {min(missing)} is missing from {store.blobs.shelf}, so no backup would be "
                 "whole. Put it back, or restore an earlier backup."
             )
 
@@ -70,7 +72,7 @@ def _one_moment(store: Store, actor: str, name: str, sent: set[str]) -> Iterator
             backup = enter_backup(session, actor, name)
         yield Part(Kind.SECRET, "", store.pseudonyms.secret)
         yield Part(Kind.BACKUP, "", backup.model_dump_json().encode())
-        yield from dump(snapshot)
+        yield from dump(stack.enter_context(as_sqlite(snapshot)))
 
 
 def _live_blobs(session: Session) -> list[str]:

@@ -1,12 +1,10 @@
 """From a backup and a journal to a registry, or to nothing."""
 
-import fcntl
 import json
-import os
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy.exc import OperationalError
@@ -19,23 +17,18 @@ from apple_server.backups.cipher import decrypt
 from apple_server.backups.dump import load
 from apple_server.backups.inventory import describe_backup
 from apple_server.backups.journaling import Journaling
-from apple_server.backups.opening import UNFINISHED
 from apple_server.backups.parts import Kind, Part, unpack
+from apple_server.backups.room import NAME_THE_JOURNAL, all_or_nothing
 from apple_server.backups.tables import Backup
+from apple_server.backups.transfer import fill_postgres, in_memory, upgraded
 from apple_server.errors import StoreError
 from apple_server.settings import Settings
-from apple_server.storage.blobs import Blobs, Sealed
+from apple_server.storage.blobs import Sealed
 from apple_server.storage.database import connect
-from apple_server.storage.files import sync_folder
-from apple_server.storage.journal import Journal
+from apple_server.storage.journal import Journal, create_journal
 from apple_server.storage.keys import Keys
-from apple_server.storage.store import BLOBS, DATABASE, Store
-
-NAME_THE_JOURNAL = (
-    "Name this registry's newest journal with --journal or APPLE_JOURNAL. If it is lost, "
-    "--without-journal restores anyway: all that was forgotten since the backup comes back, "
-    "revoked tokens work again, and version numbers are given out again."
-)
+from apple_server.storage.places import DATABASE, blobs_of, open_postgres
+from apple_server.storage.store import Store
 
 
 def restore(
@@ -48,7 +41,7 @@ def restore(
     try:
         with file.expanduser().open("rb") as opened:
             chunks = decrypt(opened, passphrase)
-            with _all_or_nothing(settings, source):
+            with all_or_nothing(settings, source):
                 backup = _unpack(settings, unpack(chunks))
                 return _bring_up_to_date(settings, backup, source)
     except OSError as error:
@@ -59,74 +52,13 @@ def restore(
         raise AppleError(f"{settings.home}: {cause}. Nothing was restored.") from None
 
 
-@contextmanager
-def _all_or_nothing(settings: Settings, source: Path | None) -> Iterator[None]:
-    """In place, since the key store may be on another disk. No start passes the marker."""
-    marker = settings.home / UNFINISHED
-    if not marker.exists():
-        _require_room(settings, source)
-        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with marker.open("a+b", buffering=0) as held:
-        try:
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoreError(f"Another restore into {settings.home} is under way.") from None
-        # It lists what lies outside the home, so that a second try removes only the first's work.
-        _undo(settings, marker)
-        try:
-            _require_room(settings, source)
-            made = (
-                [settings.keys] if source == settings.journal else [settings.keys, settings.journal]
-            )
-            held.write(b"\0".join(map(bytes, made)))
-            os.fsync(held.fileno())
-            sync_folder(settings.home)
-            yield
-        except BaseException:
-            _undo(settings, marker)
-            marker.unlink()
-            raise
-        marker.unlink()
-        sync_folder(settings.home)
-
-
-def _require_room(settings: Settings, source: Path | None) -> None:
-    expected = [settings.keys, settings.journal, source or settings.journal]
-    for folder in (settings.home, settings.keys):
-        for path in folder.iterdir() if folder.exists() else ():
-            leads_there = any(one.is_relative_to(path.resolve()) for one in expected)
-            if not leads_there and path.name not in (UNFINISHED, "lost+found"):
-                variable = "APPLE_HOME" if folder == settings.home else "APPLE_KEYS"
-                raise StoreError(
-                    f"{folder} is not empty, and a restore replaces nothing. "
-                    f"Set {variable} to an empty folder."
-                )
-    if source and not source.is_file():
-        raise StoreError(f"There is no journal at {source}. {NAME_THE_JOURNAL}")
-    if source != settings.journal and settings.journal.exists():
-        raise StoreError(
-            f"The restored registry would keep its journal at {settings.journal}, where there is "
-            "one already. Move that away, or set APPLE_JOURNAL to another file."
-        )
-
-
-def _undo(settings: Settings, marker: Path) -> None:
-    if not (listed := marker.read_bytes()):
-        return
-    keys, *journals = (Path(os.fsdecode(path)) for path in listed.split(b"\0"))
-    if keys.is_dir():
-        Keys(keys).destroy_all()
-    shutil.rmtree(settings.home / BLOBS, ignore_errors=True)
-    for path in (*journals, *settings.home.glob(f"{DATABASE}*"), settings.home / "opening.lock"):
-        path.unlink(missing_ok=True)
-    os.truncate(marker, 0)
-
-
 def _unpack(settings: Settings, parts: Iterable[Part]) -> Backup:
-    blobs, keys = Blobs(settings.home / BLOBS), Keys(settings.keys)
-    blobs.folder.mkdir()
+    blobs, keys = blobs_of(settings), Keys(settings.keys)
+    if not blobs.bucket:
+        blobs.folder.mkdir()
     keyless, own_row = set(), b""
-    with closing(connect(settings.home / DATABASE)) as database:
+    url = settings.database_url
+    with closing(in_memory() if url else connect(settings.home / DATABASE)) as database:
         database.execute("PRAGMA foreign_keys = OFF")  # the tables come in no order
         database.execute("BEGIN")
         for part in parts:
@@ -144,8 +76,12 @@ def _unpack(settings: Settings, parts: Iterable[Part]) -> Backup:
                 case Kind.DEFINITION | Kind.ROWS:
                     load(database, part)
         database.execute("COMMIT")
-    for blob_id in keyless:
-        blobs.delete(blob_id)
+        if url:
+            postgres = open_postgres(url.get_secret_value(), keys, lambda: None)
+            with closing(postgres), upgraded(database) as source, postgres.write() as session:
+                postgres.veil_anew(session)
+                fill_postgres(source, session)
+    blobs.delete_all(keyless)
     return Backup.model_validate(json.loads(own_row))
 
 
@@ -154,7 +90,7 @@ def _bring_up_to_date(settings: Settings, backup: Backup, source: Path | None) -
     with closing(store.db):
         store.purge()
         journaling = Journaling(Journal(settings.journal, store.pseudonyms))
-        journaling.create()
+        create_journal(settings.journal)
         if source and source != settings.journal:
             shutil.copyfile(source, settings.journal)
         store.db.around_commit = journaling.around_commit

@@ -50,7 +50,7 @@ def collect(store: Store, actor: str, order: Collect) -> Collected:
         if order.model is not None:
             query = query.where(Dataset.id == find_model(session, order.model).dataset_id)
         datasets = session.exec(query).all()
-    sizes = _blob_sizes(store)
+    sizes = store.blobs.sizes()
     for dataset in datasets:
         if order.dry_run:
             old, unused = _foresee(store, dataset, order)
@@ -168,13 +168,3 @@ def _unused(session: Session, dataset: Dataset, without: Sequence[int] = ()) -> 
 
 def _names(versions: Sequence[tuple[Model, Version]]) -> list[str]:
     return [f"{model.name}:{version.number}" for model, version in versions]
-
-
-def _blob_sizes(store: Store) -> dict[str, int]:
-    sizes = {}
-    for path in store.blobs.folder.glob("*/*"):
-        try:
-            sizes[path.name] = path.stat().st_size
-        except FileNotFoundError:  # a job has destroyed it meanwhile
-            continue
-    return sizes

@@ -29,9 +29,9 @@ def by_source(session: Session, caller: Caller, dataset_id: int, records: Member
         .where(Record.dataset_id == dataset_id, among(col(Record.number), records.tolist()))
         .where(caller.cleared(col(Source.label)))
         .group_by(col(Source.id))
-        .order_by(col(Source.name))
     )
-    shares = [Share(source=name, label=label, records=n) for name, label, n in session.exec(query)]
+    counts = sorted(session.exec(query))
+    shares = [Share(source=name, label=label, records=n) for name, label, n in counts]
     if rest := len(records) - sum(share.records for share in shares):
         shares.append(Share(source=None, label=None, records=rest))
     return shares

@@ -172,4 +172,4 @@ def describe_ask(session: Session, one: Ask) -> SiteAnswer:
 
 def _enrolled(session: Session, dataset: Dataset) -> Sequence[Site]:
     own = select(Site).where(Site.dataset_id == dataset.id, col(Site.sealing_key).is_not(None))
-    return session.exec(own.order_by(col(Site.name))).all()
+    return sorted(session.exec(own), key=lambda site: site.name)

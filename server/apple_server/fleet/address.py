@@ -17,7 +17,7 @@ USUAL_PORT = 9092
 
 def site_port(settings: Settings) -> int:
     """Chosen once and kept, since every code names it."""
-    folder = settings.home / FOLDER
+    folder = settings.shared / FOLDER
     folder.mkdir(mode=0o700, exist_ok=True)
     kept = folder / "port"
     with FileLock(folder / "port.lock"):

@@ -13,7 +13,7 @@ def not_enrolled(session: Session, erasure: Erasure) -> Iterator[str]:
     """A note on each site that was invited by then, and so might be taken to know."""
     named = select(Selector).where(Selector.erasure_id == erasure.id, Selector.kind == "subject")
     invited = select(Site).where(col(Site.sealing_key).is_(None), Site.since < erasure.accepted_at)
-    sites = session.exec(invited.order_by(col(Site.name))).all()
+    sites = sorted(session.exec(invited), key=lambda site: site.name)
     if sites and (subject := session.exec(named.limit(1)).first()):
         for site in (site for site in sites if subject.dataset_id in (None, site.dataset_id)):
             yield (

@@ -37,7 +37,7 @@ class Line:
 
     def hold(self) -> FileLock | None:
         """Whoever has this lock serves the sites."""
-        folder = self.settings.home / FOLDER
+        folder = self.settings.shared / FOLDER
         folder.mkdir(mode=0o700, exist_ok=True)
         lock = FileLock(folder / "line.lock", thread_local=False)
         try:
@@ -77,9 +77,9 @@ class Line:
     def takes(self, session: Session, job: Job) -> bool:
         """Whether this process should run the job, or leave it to the one that holds the line."""
         if not session.get_one(Dataset, job.dataset_id).federated:
-            return True
+            return self.settings.jobs
         if not self.link:
-            return not (job.waits_for or self.is_held())
+            return self.settings.jobs and not (job.waits_for or self.is_held())
         # Now and then even so: it may have come to need those sites no more.
         rested = job.lease_until is None or job.lease_until < now()
         return not job.waits_for or rested or not self.lagging(session, job.waits_for)

@@ -29,4 +29,4 @@ def offline_among(session: Session, site_ids: list[int]) -> list[str]:
 
 def left_out_of(session: Session, version_id: int) -> list[Site]:
     absent = select(Site).join(Absence).where(Absence.version_id == version_id)
-    return list(session.exec(absent.order_by(col(Site.name))))
+    return sorted(session.exec(absent), key=lambda site: site.name)

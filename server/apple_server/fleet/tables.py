@@ -6,6 +6,7 @@ from typing import Any, cast
 from sqlalchemy import JSON, UniqueConstraint
 from sqlmodel import Field
 
+from apple_server.storage.columns import VEILED_TEXT
 from apple_server.storage.tables import NEVER_REUSED, Table, now
 
 _JSON = cast(Any, JSON(none_as_null=True))
@@ -19,7 +20,7 @@ class Site(Table, table=True):
 
     id: int = Field(default=None, primary_key=True)
     dataset_id: int = Field(foreign_key="dataset.id")
-    name: str
+    name: str = Field(sa_type=VEILED_TEXT)
     pseudonym: bytes
     label: str
     code: bytes | None = Field(default=None, index=True)

@@ -4,6 +4,8 @@ import os
 import socket
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
+from functools import cache
+from pathlib import Path
 
 from sqlmodel import Session, and_, col, or_, select
 
@@ -13,7 +15,17 @@ RETRY_AFTER = timedelta(seconds=30)
 
 
 def this_process() -> str:
-    return f"{os.getpid()}@{socket.gethostname()}"
+    return f"{os.getpid()}@{_host()}"
+
+
+@cache
+def _host() -> str:
+    """Where a pid means one process. Machines and containers can share a name, and not pids."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        return socket.gethostname()
 
 
 def claimable(
@@ -43,7 +55,7 @@ def _held(job: Job) -> bool:
     if job.lease_until is None or job.holder is None or job.lease_until < now():
         return False
     pid, host = job.holder.split("@", 1)
-    return host != socket.gethostname() or _alive(int(pid))
+    return host != _host() or _alive(int(pid))
 
 
 def _alive(pid: int) -> bool:

@@ -132,7 +132,7 @@ def _cleared(session: Session, caller: Caller, dataset: Dataset, records: Member
 def _sources(session: Session, dataset: Dataset, records: Members) -> Iterator[api.TracedSource]:
     theirs = Record.dataset_id == dataset.id, among(col(Record.number), records.tolist())
     counted = select(Source, func.count()).join(Record).where(*theirs).group_by(col(Source.id))
-    for source, count in session.exec(counted.order_by(col(Source.name))):
+    for source, count in sorted(session.exec(counted), key=lambda row: row[0].name):
         yield api.TracedSource(
             dataset=dataset.name,
             name=source.name,

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, String, bindparam, cast, func, select
+from sqlalchemy import ColumnElement, String, bindparam, cast, func, select, type_coerce
 from sqlmodel import Session, col
 
 from apple.api import models as api
@@ -20,20 +20,18 @@ from apple_server.datasets.scores import KIND
 from apple_server.models.service import find_model
 from apple_server.models.tables import CollectedVersion, VersionNote
 from apple_server.models.versions import find_version, is_number
+from apple_server.storage.columns import JSON_TEXT, VEILED_TEXT
+from apple_server.storage.database import Moment
 from apple_server.storage.tables import Alias, Dataset, Model, Stage, State, Version, VersionStage
 
 
 def _document(**fields: Any) -> ColumnElement[str]:
-    return func.json_object(*(part for field in fields.items() for part in field))
-
-
-def _utc(moment: Any) -> ColumnElement[str]:
-    return cast(moment, String).concat("Z")
+    return func.json_object(*(part for field in fields.items() for part in field), type_=JSON_TEXT)
 
 
 _ALIASES = select(func.json_group_array(Alias.name)).where(col(Alias.version_id) == Version.id)
 # The state is an expression, or SQLite might choose its index, which nearly every stage matches.
-_SCORES = select(col(Stage.summary)).where(
+_SCORES = select(type_coerce(Stage.summary, VEILED_TEXT)).where(
     col(Stage.version_id) == Version.id,
     col(Stage.kind) == KIND,
     col(Stage.state).concat("") == State.CLEAN,
@@ -46,18 +44,18 @@ _SUMMARY = _document(
     tags=func.json(func.coalesce(cast(VersionNote.tags, String), "{}")),
     device=Version.device,
     aliases=func.json(_ALIASES.correlate(Version).scalar_subquery()),
-    scores=func.json(_SCORES.scalar_subquery()),
     alert=Version.alert,
     predecessor=Version.predecessor,
     successor=Version.successor,
-    created_at=_utc(Version.created_at),
-    revoked_at=_utc(Version.revoked_at),
+    created_at=Moment(Version.created_at),
+    revoked_at=Moment(Version.revoked_at),
     collected=CollectedVersion.version_id,
-    parts=func.json(Version.parts),
     dataset_labels=func.json(Dataset.labels),
 )
+# PostgreSQL cannot read these, so they come beside the document.
+_VEILED = type_coerce(Version.parts, VEILED_TEXT), _SCORES.limit(1).scalar_subquery()
 _VERSIONS = (
-    select(col(Version.id), _SUMMARY, cast(Version.recipe, String))
+    select(col(Version.id), _SUMMARY, cast(Version.recipe, JSON_TEXT), *_VEILED)
     .join_from(Version, Model)
     .join(Dataset)
     .outerjoin(VersionNote)
@@ -92,7 +90,7 @@ def describe_versions(caller: Caller, session: Session, ids: Sequence[int]) -> l
     """Newest first."""
     session.flush()
     rows = session.connection().execute(_BY_IDS, {"ids": ids}).all()
-    return [api.Version.model_validate(_seen(caller, text, recipe)) for _, text, recipe in rows]
+    return [api.Version.model_validate(_seen(caller, *texts)) for _, *texts in rows]
 
 
 def describe_version(caller: Caller, session: Session, version: Version) -> api.Version:
@@ -107,8 +105,8 @@ def detail_version(
     if row is None:  # the slow way, which says what is missing
         found = find_version(session, find_model(session, model), ref)
         row = connection.execute(_BY_IDS, {"ids": [found.id]}).one()
-    version_id, text, recipe = row
-    summary = _seen(caller, text, recipe)
+    version_id, *texts = row
+    summary = _seen(caller, *texts)
     if most_stages is not None and summary["stages_total"] > most_stages:
         raise TooLargeError
 
@@ -122,9 +120,12 @@ def detail_version(
     return api.VersionDetail.model_validate(summary)
 
 
-def _seen(caller: Caller, text: str, recipe: str) -> dict[str, Any]:
+def _seen(
+    caller: Caller, text: str, recipe: str, shares: str, scores: str | None
+) -> dict[str, Any]:
     stored: dict[str, Any] = from_json(text)
-    parts = {label: p for label, p in sorted(stored.pop("parts").items()) if caller.sees(label)}
+    stored["scores"] = scores and from_json(scores)
+    parts = {label: p for label, p in sorted(from_json(shares).items()) if caller.sees(label)}
     collected, ended = stored.pop("collected"), stored["revoked_at"]
     # The stored figures come from every shard, and from the whole evaluation set.
     if not caller.sees(*stored.pop("dataset_labels")) or ended:

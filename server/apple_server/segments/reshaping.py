@@ -21,7 +21,7 @@ def propose(
     session: Session, pseudonyms: Pseudonyms, model: Model, version: Version, asked: api.Reshaping
 ) -> api.Proposal:
     own = select(Source).where(Source.dataset_id == model.dataset_id, ~col(Source.evaluation))
-    sources = session.exec(own.order_by(col(Source.name))).all()
+    sources = sorted(session.exec(own), key=lambda source: source.name)
     base = Recipe.model_validate(version.recipe)
     draft = Draft.of(base, {keyed_source(pseudonyms, one.name): one.name for one in sources})
     at_risk = _at_risk(sources, asked.at_risk)

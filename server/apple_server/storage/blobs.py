@@ -1,6 +1,8 @@
 """Bytes at rest, each blob encrypted under a key of its own."""
 
+import re
 import secrets
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,10 +10,11 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from apple_server.errors import StoreError
-from apple_server.storage.files import sync_folder, write_durably
+from apple_server.storage.shelves import Folder, Listed, Shelf
 
 FORMAT = b"APL1"
 NONCE = bytes(12)  # a key encrypts one message, so the nonce need not vary
+_ID = re.compile(r".+-[0-9a-f]{16}")
 
 
 class BlobGoneError(StoreError):
@@ -29,6 +32,12 @@ class Sealed:
 @dataclass(frozen=True)
 class Blobs:
     folder: Path
+    bucket: Shelf | None = None
+    """It takes the folder's place."""
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.bucket or Folder(self.folder)
 
     def seal(self, content: bytes, writer: str) -> Sealed:
         """The id starts with the writer's, so that what it never commits can be found."""
@@ -42,44 +51,49 @@ class Blobs:
         try:
             return AESGCM(sealed.key).decrypt(NONCE, stored[len(FORMAT) :], sealed.id.encode())
         except InvalidTag:
-            raise StoreError(f"Blob {sealed.id} in {self.folder} is damaged.") from None
+            raise StoreError(f"Blob {sealed.id} in {self.shelf} is damaged.") from None
 
     def put(self, blob_id: str, stored: bytes) -> None:
-        path = self._path(blob_id)
-        if not path.parent.exists():
-            path.parent.mkdir(exist_ok=True)
-            sync_folder(self.folder)
-        write_durably(path, stored)
-        sync_folder(path.parent)
+        self.shelf.put(_name(blob_id), stored)
 
     def stored(self, blob_id: str) -> bytes:
-        """As it lies on the disk, encrypted."""
-        try:
-            return self._path(blob_id).read_bytes()
-        except FileNotFoundError:
-            raise BlobGoneError(f"Blob {blob_id} is missing from {self.folder}.") from None
+        """As it lies on the shelf, encrypted."""
+        if (stored := self.shelf.get(_name(blob_id))) is None:
+            raise BlobGoneError(f"Blob {blob_id} is missing from {self.shelf}.")
+        return stored
 
     def has(self, blob_id: str) -> bool:
-        return self._path(blob_id).exists()
+        return self.shelf.has(_name(blob_id))
 
     def delete(self, blob_id: str) -> None:
-        self._path(blob_id).unlink(missing_ok=True)
+        self.shelf.delete([_name(blob_id)])
+
+    def delete_all(self, blob_ids: Iterable[str]) -> None:
+        if self.bucket:  # in one request
+            self.bucket.delete(list(map(_name, blob_ids)))
+            return
+        for blob_id in blob_ids:
+            self.delete(blob_id)
 
     def written_by(self, writer: str) -> list[str]:
-        return [path.name for path in (self.folder / writer[:2]).glob(f"{writer}-*")]
+        return [blob_id for blob_id, _ in self._listed(_name(f"{writer}-"))]
 
     def written_before(self, timestamp: float) -> list[str]:
-        found = []
-        for path in self.folder.glob("*/*-*"):
-            try:
-                if path.stat().st_mtime < timestamp:
-                    found.append(path.name)
-            except FileNotFoundError:
-                continue
-        return found
+        return [blob_id for blob_id, one in self._listed("") if one.written_at < timestamp]
 
-    def _path(self, blob_id: str) -> Path:
-        return self.folder / blob_id[:2] / blob_id
+    def sizes(self) -> dict[str, int]:
+        return {blob_id: one.size for blob_id, one in self._listed("")}
+
+    def _listed(self, start: str) -> Iterator[tuple[str, Listed]]:
+        """Blobs alone, whatever else lies there."""
+        for one in self.shelf.starting(start):
+            blob_id = one.name.rpartition("/")[2]
+            if _ID.fullmatch(blob_id) and one.name == _name(blob_id):
+                yield blob_id, one
+
+
+def _name(blob_id: str) -> str:
+    return f"{blob_id[:2]}/{blob_id}"
 
 
 def new_writer() -> str:

@@ -2,21 +2,22 @@
 
 import json
 import sqlite3
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, create_engine, event, func, select
+from sqlalchemy import ColumnElement, Connection, Engine, create_engine, event
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Mapped
+from sqlalchemy.sql.functions import FunctionElement
 from sqlmodel import Session, SQLModel, insert
 
 from apple_migrations import upgrade
 from apple_server.errors import StoreError
+from apple_server.storage.transactions import PATIENCE_SECONDS, Transactions
 
-PATIENCE_SECONDS = 300
 PRAGMAS = (
     "synchronous = FULL",
     "foreign_keys = ON",
@@ -28,36 +29,16 @@ PRAGMAS = (
 Item = TypeVar("Item")
 
 
-class Database:
+class Database(Transactions):
     def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
         self.path = path
-        self.changed = threading.Event()
-        """Set by each commit of this process."""
-        self.around_commit: Callable[[Session], AbstractContextManager[object]] = nullcontext
-        """What it raises before the commit undoes the transaction."""
-        self._writing = threading.Lock()
         self._reader, self._writer = self._engine("BEGIN"), self._engine("BEGIN IMMEDIATE")
         try:
             self._use_write_ahead_log()
             upgrade(self._reader, self._writer)
         except (sqlite3.DatabaseError, LookupError) as error:
             raise StoreError(f"{path} cannot be opened: {error}") from error
-
-    @contextmanager
-    def read(self) -> Iterator[Session]:
-        """One consistent snapshot. Keep it short: an erasure waits for it to end."""
-        with Session(self._reader, expire_on_commit=False) as session:
-            yield session
-
-    @contextmanager
-    def write(self) -> Iterator[Session]:
-        """All or nothing, and one at a time across all processes."""
-        with self._writing, Session(self._writer, expire_on_commit=False) as session:
-            session.connection()
-            yield session
-            with self.around_commit(session):
-                session.commit()
-            self.changed.set()
 
     def scrub(self) -> None:
         """Empties the write-ahead log, which still holds the pages as they were."""
@@ -72,10 +53,6 @@ class Database:
         """Rewrites the file. A row that SQLite once moved leaves a copy that no delete zeroes."""
         with self._writing, closing(self._connect()) as connection:
             connection.execute("VACUUM")
-
-    def close(self) -> None:
-        self._reader.dispose()
-        self._writer.dispose()
 
     def _connect(self) -> sqlite3.Connection:
         return connect(self.path)
@@ -105,16 +82,49 @@ def connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+class Numbers(FunctionElement[int]):
+    """Those of a JSON array, as a subquery."""
+
+    inherit_cache = True
+
+
+class Moment(FunctionElement[str]):
+    """A time as a member of a JSON document."""
+
+    inherit_cache = True
+
+
+@compiles(Numbers)
+def _numbers(element: Numbers, compiler: Any, **options: Any) -> str:
+    return f"(SELECT value FROM json_each({compiler.process(element.clauses, **options)}))"
+
+
+@compiles(Moment)
+def _moment(element: Moment, compiler: Any, **options: Any) -> str:
+    return f"({compiler.process(element.clauses, **options)} || 'Z')"
+
+
 def among(column: Mapped[Any], numbers: Iterable[int]) -> ColumnElement[bool]:
     """`column IN numbers`, for more numbers than a statement may have parameters."""
-    values = func.json_each(json.dumps(list(numbers))).table_valued("value")
-    return column.in_(select(values.c.value))
+    return column.bool_op("IN")(Numbers(json.dumps(list(numbers))))
 
 
 def insert_many(session: Session, table: type[SQLModel], rows: list[tuple[Any, ...]]) -> None:
-    """Rows of every column, in order. Past SQLAlchemy, whose conversions would triple the time."""
-    connection = session.connection()
-    connection.exec_driver_sql(str(insert(table).compile(connection)), rows)
+    """Rows of every column, in order. Past SQLAlchemy, whose conversions would triple the time.
+
+    The columns must need none: integers and bytes.
+    """
+    connection, statement = session.connection(), insert(table)
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(str(statement.compile(connection)), rows)
+        return
+    # An array to a column, so that one statement carries many rows.
+    columns = statement.table.columns
+    names = ", ".join(f'"{column.name}"' for column in columns)
+    arrays = ", ".join(f"%b::{column.type.compile(connection.dialect)}[]" for column in columns)
+    many = f'INSERT INTO "{statement.table.name}" ({names}) SELECT * FROM unnest({arrays})'
+    for some in batches(rows):
+        connection.exec_driver_sql(many, tuple(map(list, zip(*some, strict=True))))
 
 
 def batches(items: Sequence[Item], size: int = 8192) -> Iterator[Sequence[Item]]:

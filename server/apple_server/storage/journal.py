@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 from pydantic import BaseModel
 
 from apple_server.errors import StoreError
+from apple_server.storage.files import sync_folder, write_durably
 from apple_server.storage.pseudonyms import Pseudonyms
 
 _START_OF_A_LINE = re.compile(rb"[0-9a-f]{64} |[0-9a-f]{0,64}\0*\Z|\0{64}")
@@ -138,6 +139,20 @@ class End:
             raise
         with suppress(OSError):
             self.finish()
+
+
+def create_journal(path: Path) -> None:
+    """An empty one, unless there is one."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_durably(path, b"")
+        sync_folder(path.parent)
+    except OSError as error:
+        if not path.is_file():
+            raise StoreError(
+                f"The journal {path} cannot be made: {error.strerror}. "
+                "Set APPLE_JOURNAL to a file that you can write to."
+            ) from None
 
 
 def _last_lines(file: BinaryIO) -> tuple[int, bytes, bytes]:

@@ -12,6 +12,9 @@ from pathlib import Path
 from apple_server.storage.blobs import BlobGoneError, Sealed
 from apple_server.storage.files import sync_folder, write_all_durably, write_durably
 
+# What it also holds where the database or the blobs are not in the home.
+VEIL, PRESENCE, BLOBS_MARKED = "veil-", "presence.lock", "blobs-marked"
+
 
 class Keys:
     """A key is pending until it is known whether the transaction that brought it committed."""
@@ -63,17 +66,18 @@ class Keys:
         (self._pending / blob_id).rename(self._settled / blob_id)
 
     def destroy(self, blob_ids: Iterable[str]) -> None:
-        _shred(folder / one for one in blob_ids for folder in (self._pending, self._settled))
+        shred(folder / one for one in blob_ids for folder in (self._pending, self._settled))
 
     def destroy_all(self) -> None:
         """With the secret. The folder is left empty."""
         self.destroy(self.pending() + self.settled())
-        _shred([self.folder / "secret", self.folder / "secret.draft"])
+        others = "secret", "secret.draft", PRESENCE, BLOBS_MARKED
+        shred([*self.folder.glob(f"{VEIL}*"), *(self.folder / name for name in others)])
         self._pending.rmdir()
         self._settled.rmdir()
 
 
-def _shred(paths: Iterable[Path]) -> None:
+def shred(paths: Iterable[Path]) -> None:
     """Overwrites before it unlinks, so that the disk's free space does not keep the key."""
     touched = set()
     for path in paths:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from filelock import FileLock
@@ -10,15 +10,17 @@ from sqlmodel import Session, col, delete, func, select, update
 
 from apple_server.errors import StoreError
 from apple_server.settings import Settings
-from apple_server.storage.blobs import BlobGoneError, Blobs, Sealed, new_writer
+from apple_server.storage.blobs import BlobGoneError, Sealed, new_writer
 from apple_server.storage.database import Database, batches
+from apple_server.storage.journal import create_journal
 from apple_server.storage.keys import Keys
+from apple_server.storage.places import DATABASE, blobs_of, open_postgres, require_own_blobs
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.spool import Spool
 from apple_server.storage.tables import Blob, Block, Erasure, Identity
+from apple_server.storage.transactions import Transactions
 
 ABANDONED_AFTER_SECONDS = 24 * 3600
-DATABASE, BLOBS = "registry.db", "blobs"
 
 Result = TypeVar("Result")
 
@@ -27,17 +29,24 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.home = home = settings.home
         self.jobs_ended = 0
-        """In this process. Whoever waits for a job can watch this, and ask the database less."""
+        """Whoever waits for a job can watch this, and ask the database less.
+
+        It counts those of this process, and on PostgreSQL each commit of another.
+        """
+        self.db: Transactions
+        self.blobs = blobs_of(settings)
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.blobs = Blobs(home / BLOBS)
-            self.blobs.folder.mkdir(exist_ok=True)
+            if not self.blobs.bucket:
+                self.blobs.folder.mkdir(exist_ok=True)
             # Two first starts must not both make the tables, or the secret.
-            with FileLock(home / "opening.lock"):
+            with FileLock(home / "opening.lock"), ExitStack() as undo:
                 self.keys = Keys(settings.keys)
-                self.db = Database(home / DATABASE)
-                self.pseudonyms = self._identify()
+                self._open(settings, undo)
+                undo.pop_all()
         except OSError as error:
+            if error.errno is None:
+                raise StoreError(f"{error.strerror}. Check APPLE_BLOB_URL and its keys.") from None
             raise StoreError(
                 f"{error.filename or home} cannot hold a registry: {error.strerror}. "
                 "Set APPLE_HOME to a folder that you can write to."
@@ -91,8 +100,7 @@ class Store:
                 self.keys.settle(blob_id)
             gone.update(session.exec(select(Blob.id).where(Blob.doomed)))
             self.keys.destroy(gone)
-            for blob_id in gone:
-                self.blobs.delete(blob_id)
+            self.blobs.delete_all(gone)
             session.exec(delete(Blob).where(col(Blob.doomed)))
 
     def sweep(self, writer: str) -> None:
@@ -119,8 +127,7 @@ class Store:
     def _delete_unknown(self, blob_ids: list[str]) -> None:
         with self.db.read() as session:
             unknown = self._unknown(session, blob_ids)
-        for blob_id in unknown:
-            self.blobs.delete(blob_id)
+        self.blobs.delete_all(unknown)
 
     def _unknown(self, session: Session, blob_ids: list[str]) -> set[str]:
         unknown = set(blob_ids)
@@ -128,24 +135,53 @@ class Store:
             unknown -= set(session.exec(select(Blob.id).where(col(Blob.id).in_(some))))
         return unknown
 
-    def _identify(self) -> Pseudonyms:
-        """Under another secret no forget would match, and a sweep would delete what is live."""
-        secret = self.keys.secret()
+    def _hear(self) -> None:
+        self.jobs_ended += 1
+
+    def _open(self, settings: Settings, undo: ExitStack) -> None:
+        if url := settings.database_url:
+            self.db = shared = open_postgres(url.get_secret_value(), self.keys, self._hear)
+        else:
+            self.db = Database(self.home / DATABASE)
+        undo.callback(self.db.close)
         with self.db.read() as session:
-            identity = session.exec(select(Identity)).first()
-        if identity:
-            if secret and Pseudonyms(secret).of("registry", "") == identity.seal:
-                return Pseudonyms(secret)
+            if self._recognise(settings, session):
+                return
+        with self.db.write() as session:
+            if self._recognise(settings, session):  # another machine came first
+                return
+            self._require_unused(settings)
+            self.pseudonyms = Pseudonyms(self.keys.secret() or self.keys.make_secret())
+            seal = self.pseudonyms.of("registry", "")
+            require_own_blobs(settings, session, self.blobs, seal, is_new=True)
+            session.add(Identity(seal=seal))
+            if url:
+                # Only here, so that a machine that does not share the journal finds none.
+                create_journal(settings.journal)
+                shared.veil_anew(session)
+
+    def _recognise(self, settings: Settings, session: Session) -> bool:
+        """Under another secret no forget would match, and a sweep would delete what is live."""
+        if not (identity := session.exec(select(Identity)).first()):
+            return False
+        secret = self.keys.secret()
+        if not (secret and Pseudonyms(secret).of("registry", "") == identity.seal):
             raise StoreError(
-                f"{self.keys.folder} does not hold the keys of {self.db.path}. "
+                f"{self.keys.folder} does not hold the keys of {self.db.place}. "
                 "Put that registry's key store there, or name it in APPLE_KEYS."
             )
+        self.pseudonyms = Pseudonyms(secret)
+        require_own_blobs(settings, session, self.blobs, identity.seal, is_new=False)
+        return True
+
+    def _require_unused(self, settings: Settings) -> None:
         if self.keys.in_use():
             raise StoreError(
                 f"{self.keys.folder} holds the keys of a registry whose database is not at "
-                f"{self.db.path}. Put that database back, or use another folder."
+                f"{self.db.place}. Put that database back, or use another folder."
             )
-        pseudonyms = Pseudonyms(secret or self.keys.make_secret())
-        with self.db.write() as session:
-            session.add(Identity(seal=pseudonyms.of("registry", "")))
-        return pseudonyms
+        if settings.database_url and settings.journal.is_file() and settings.journal.stat().st_size:
+            raise StoreError(
+                f"{settings.journal} is the journal of a registry whose database is not at "
+                f"{self.db.place}. `apple backup` and `apple restore` move a registry there."
+            )

@@ -1,11 +1,17 @@
-"""The metadata. It holds no value of a record, and ids only as keyed pseudonyms."""
+"""The metadata. It holds no value of a record, and ids only as keyed pseudonyms.
 
-from datetime import UTC, datetime
+A column that names a source, or holds a figure or digest that a forget must end, is veiled.
+"""
+
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, cast
 
 from sqlalchemy import JSON, Index, MetaData, UniqueConstraint
 from sqlmodel import Field, SQLModel
+
+from apple_server.storage.clock import now as now
+from apple_server.storage.columns import VEILED_FLOAT, VEILED_JSON, VEILED_TEXT
 
 # An id that a job, a cache or a client may remember must never come to mean another row.
 NEVER_REUSED = {"sqlite_autoincrement": True}
@@ -13,10 +19,6 @@ NEVER_REUSED = {"sqlite_autoincrement": True}
 
 SYSTEM = "(registry)"
 """The actor of what the registry does by itself. No token can have this name."""
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 def _serial() -> Any:
@@ -111,7 +113,7 @@ class Source(Table, table=True):
 
     id: int = _serial()
     dataset_id: int = Field(default=None, foreign_key="dataset.id")
-    name: str
+    name: str = Field(sa_type=VEILED_TEXT)
     label: str
     records: int = 0
     evaluation: bool = False
@@ -147,7 +149,7 @@ class Block(Table, table=True):
     first: int
     last: int
     members: bytes
-    classes: list[str] = _json(list)
+    classes: list[str] = Field(default_factory=list, sa_type=VEILED_JSON)
     """Those that occur in it."""
     blob_id: str
     tainted: bool = Field(default=False, index=True)
@@ -190,11 +192,11 @@ class Stage(Table, table=True):
     sums_id: str | None = Field(default=None, index=True)
     """The blob from which an additive stage of the same `family` can be made. A cache."""
     family: bytes | None = None
-    digest: str | None
-    started_from: str | None
+    digest: str | None = Field(sa_type=VEILED_TEXT)
+    started_from: str | None = Field(sa_type=VEILED_TEXT)
     """The digest of its parent. One key can have other bits on another fingerprint."""
-    loss: float | None
-    summary: dict[str, Any] | None = _json(lambda: None)
+    loss: float | None = Field(sa_type=VEILED_FLOAT)
+    summary: dict[str, Any] | None = Field(default=None, sa_type=VEILED_JSON)
     device: str
     backend: str
     fingerprint: str
@@ -224,9 +226,9 @@ class Version(Table, table=True):
     number: int
     recipe: dict[str, Any] = _json(dict)
     device: str
-    parts: dict[str, dict[str, Any]] = _json(dict)
+    parts: dict[str, dict[str, Any]] = Field(default_factory=dict, sa_type=VEILED_JSON)
     """For each label, the `records`, the `stages` and the `digest` of its shards."""
-    baseline: float | None = None
+    baseline: float | None = Field(default=None, sa_type=VEILED_FLOAT)
     """Its score, kept from its revocation until its successor has been held to it."""
     alert: str | None = None
     predecessor: int | None = None

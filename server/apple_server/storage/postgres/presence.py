@@ -1,0 +1,47 @@
+"""Telling the registry's key store from a copy of it, in which no erasure would destroy a key.
+
+Each process holds a shared lock in the database and another in the key store. So whoever finds the
+first taken and the second free has another folder, or a file system whose locks are not shared.
+"""
+
+import fcntl
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from apple_server.errors import StoreError
+from apple_server.storage.keys import PRESENCE
+from apple_server.storage.postgres.connections import Address
+from apple_server.storage.postgres.locks import ARRIVING, PRESENT, holders
+
+LINGER_SECONDS = 2.0
+"""How long the database may take to notice that a process has died."""
+
+
+def arrive(address: Address, keys: Path) -> ExitStack:
+    """Gives what holds both locks."""
+    with ExitStack() as stack:
+        file = stack.enter_context((keys / PRESENCE).open("a+b"))
+        link = stack.enter_context(address.connect())
+        link.execute("SELECT pg_advisory_lock(%s, %s)", ARRIVING)
+        deadline = time.monotonic() + LINGER_SECONDS
+        while _is_free(file.fileno()) and holders(link, PRESENT):
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"{keys} is not the key store that the running processes of {address.place} "
+                    "use: it is a copy, or its file system does not share locks. Mount the one "
+                    "folder on every machine, and name it in APPLE_KEYS."
+                )
+            time.sleep(0.05)
+        fcntl.flock(file, fcntl.LOCK_SH)
+        link.execute("SELECT pg_advisory_lock_shared(%s, %s)", PRESENT)
+        link.execute("SELECT pg_advisory_unlock(%s, %s)", ARRIVING)
+        return stack.pop_all()
+
+
+def _is_free(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
