@@ -1,23 +1,31 @@
 """The fused MLP trainer against `bmm` with CUDA graphs, on MNIST.
 
-Usage: python -m benchmarks.mlp_gpu FOLDER_WITH_MNIST_IDX_FILES
+Usage: python -m benchmarks.mlp_gpu FOLDER_WITH_MNIST_IDX_FILES [--shards N...] [--json FILE]
 """
 
-import argparse
 import statistics
+import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, replace
+from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from apple_kernels.mlp import Optimizer, Run, backend, train
+from apple_kernels.mlp import Mlp, Optimizer, Run, train
+from benchmarks.kernel_figures import Figure, card, least_gpu_seconds, parser, report
 from benchmarks.mnist_shards import BATCH_SIZE, EPOCHS, MLP, RATES, Digits
 
 REPEATS = 7
+SHARDS = 20
+TARGET = 10
+Kind = Literal["sgd", "adam"]
+NAMES: dict[Kind, str] = {"sgd": "SGD", "adam": "Adam"}
+DEEP = [replace(MLP, hidden=hidden) for hidden in ((128, 64), (256, 128), (100, 50))]
 
 
 class GraphedBmm:
@@ -26,18 +34,18 @@ class GraphedBmm:
     Preparing the data, capturing, and fetching the weights are not timed.
     """
 
-    def __init__(self, optimizer: Optimizer, runs: Sequence[Run]) -> None:
+    def __init__(self, mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> None:
         torch.backends.cuda.matmul.fp32_precision = "tf32"
         self.rate = RATES[optimizer.kind]
         self.inputs_ND = torch.cat([run.inputs_ND for run in runs]) / 255
         labels_N = torch.cat([run.targets_N for run in runs])
-        self.one_hot_NC = functional.one_hot(labels_N, MLP.outputs).float()
+        self.one_hot_NC = functional.one_hot(labels_N, mlp.outputs).float()
         orders = [run.order_M.long() + i * len(run.inputs_ND) for i, run in enumerate(runs)]
         order_SETB = torch.stack(orders).view(len(runs), EPOCHS, -1, BATCH_SIZE)
         self.order_ETSB = order_SETB.permute(1, 2, 0, 3).contiguous()
         self.rows_TSB = self.order_ETSB[0].clone()
 
-        shards = [[*first, *second] for first, second in (MLP.layers(r.weights_P) for r in runs)]
+        shards = [[part for layer in mlp.layers(r.weights_P) for part in layer] for r in runs]
         self.start = [
             torch.stack([torch.atleast_2d(part) for part in parts])
             for parts in zip(*shards, strict=True)
@@ -54,18 +62,17 @@ class GraphedBmm:
                 self.step(rows_SB)
 
     def step(self, rows_SB: Tensor) -> None:
-        first, first_bias, second, second_bias = self.parameters
-        inputs = self.inputs_ND[rows_SB]
-        hidden = torch.baddbmm(first_bias, inputs, first).relu_()
-        outputs = torch.baddbmm(second_bias, hidden, second)
-        errors = outputs.softmax(-1).sub_(self.one_hot_NC[rows_SB])
+        layers = list(zip(self.parameters[::2], self.parameters[1::2], strict=True))
+        inputs = [self.inputs_ND[rows_SB]]
+        for matrix, bias in layers[:-1]:
+            inputs.append(torch.baddbmm(bias, inputs[-1], matrix).relu_())
+        outputs = torch.baddbmm(layers[-1][1], inputs[-1], layers[-1][0])
+        errors = [outputs.softmax(-1).sub_(self.one_hot_NC[rows_SB])]
         if self.adam:
-            errors /= BATCH_SIZE
-        hidden_errors = torch.ops.aten.threshold_backward(errors @ second.mT, hidden, 0)
-        for matrix, bias, values, slopes in (
-            (first, first_bias, inputs, hidden_errors),
-            (second, second_bias, hidden, errors),
-        ):
+            errors[0] /= BATCH_SIZE
+        for (matrix, _), hidden in zip(layers[:0:-1], inputs[:0:-1], strict=True):
+            errors.insert(0, torch.ops.aten.threshold_backward(errors[0] @ matrix.mT, hidden, 0))
+        for (matrix, bias), values, slopes in zip(layers, inputs, errors, strict=True):
             if self.adam:
                 matrix.grad, bias.grad = values.mT @ slopes, slopes.sum(1, keepdim=True)
             else:
@@ -89,64 +96,77 @@ class GraphedBmm:
         return list(torch.cat([part.flatten(1) for part in self.parameters], dim=1).cpu())
 
 
-def milliseconds(work: Callable[[], object], before: Callable[[], None] = lambda: None) -> float:
+def seconds(
+    work: Callable[[], object], before: Callable[[], None] = lambda: None, repeats: int = REPEATS
+) -> float:
     """The median wall time, after one untimed call that compiles and warms up."""
     times = []
-    for _ in range(1 + REPEATS):
+    for _ in range(1 + repeats):
         before()
         torch.cuda.synchronize()
         start = time.perf_counter()
         work()
         torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times[1:])
+    return statistics.median(times[1:])
 
 
 def on_device(run: Run) -> Run:
     return Run(*(getattr(run, field.name).cuda() for field in fields(run)))
 
 
-def compare(optimizer: Optimizer, shards: int, digits: Digits, test: Digits) -> str:
-    on_host = digits.runs(shards, optimizer)
+def least_seconds(mlp: Mlp, rows: float, distinct_rows: int) -> float:
+    """Three products for each layer, but two for the first, and one reading of the pixels."""
+    matrices = [inputs * outputs for inputs, outputs in mlp.shapes]
+    operations = 2 * rows * (3 * sum(matrices) - matrices[0])
+    return least_gpu_seconds(operations, torch.bfloat16, distinct_rows * mlp.inputs)
+
+
+def compare(mlp: Mlp, kind: Kind, shards: int, digits: Digits, test: Digits) -> Figure:
+    optimizer = Optimizer(kind, BATCH_SIZE)
+    on_host = digits.runs(shards, optimizer, mlp)
     resident = [on_device(run) for run in on_host]
 
-    peer = GraphedBmm(optimizer, resident)
-    peer_ms = milliseconds(peer.train, before=peer.reset)
-    fused_ms = milliseconds(lambda: train(MLP, optimizer, resident, "cuda"))
-    host_ms = milliseconds(lambda: train(MLP, optimizer, on_host, "cuda"))
+    peer = GraphedBmm(mlp, optimizer, resident)
+    peer_seconds = seconds(peer.train, before=peer.reset, repeats=3)
+    fused_seconds = seconds(lambda: train(mlp, optimizer, resident, "cuda"))
+    host_seconds = seconds(lambda: train(mlp, optimizer, on_host, "cuda"), repeats=3)
 
-    together = [trained.weights_P for trained in train(MLP, optimizer, resident, "cuda")]
-    alone = [train(MLP, optimizer, [run], "cuda")[0].weights_P for run in on_host]
-    cells = [
-        optimizer.kind,
-        shards,
-        f"{peer_ms:.1f} ms",
-        f"{fused_ms:.2f} ms",
-        f"{peer_ms / fused_ms:.1f}x",
-        f"{host_ms:.2f} ms",
-        f"{test.accuracy(peer.weights()):.2%}",
-        f"{test.accuracy(together):.2%}",
-        "yes" if all(map(torch.equal, alone, together)) else "NO",
-    ]
-    return f"| {' | '.join(map(str, cells))} |"
+    together = [trained.weights_P for trained in train(mlp, optimizer, resident, "cuda")]
+    alone = [train(mlp, optimizer, [run], "cuda")[0].weights_P for run in resident]
+    assert all(map(torch.equal, alone, together)), "a shard's bits depend on its neighbours"
+    ours, theirs = test.accuracy(together, mlp), test.accuracy(peer.weights(), mlp)
+    widths = "-".join(map(str, (mlp.inputs, *mlp.hidden, mlp.outputs)))
+    case = f"{widths}, {NAMES[kind]}, {shards} shard{'s' * (shards > 1)}"
+    print(f"{case}: {host_seconds * 1e3:.2f} ms with the data on the host", file=sys.stderr)
+    return Figure(
+        "MLP",
+        f"{case}, {ours:.2%} right",
+        fused_seconds,
+        f"`bmm` with graphs, {theirs:.2%} right",
+        peer_seconds,
+        least_seconds(mlp, sum(len(run.order_M) for run in on_host), len(digits.labels_N)),
+        card(),
+        TARGET if shards == SHARDS else None,
+    )
+
+
+def figures_of(folder: Path, counts: Sequence[int]) -> Iterator[Figure]:
+    digits, test = Digits.read(folder, "train"), Digits.read(folder, "t10k")
+    for mlp, kind, shards in [*product([MLP], NAMES, counts), *product(DEEP, NAMES, [SHARDS])]:
+        yield compare(mlp, kind, shards, digits, test)
+
+
+def figures(data: Path) -> Iterator[Figure]:
+    return figures_of(data / "mnist", [SHARDS])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--shards", type=int, nargs="+", default=[1, 20, 250])
-    arguments = parser.parse_args()
-    digits, test = Digits.read(arguments.folder, "train"), Digits.read(arguments.folder, "t10k")
-
-    print(backend(MLP, Optimizer("sgd", BATCH_SIZE), "cuda"))
-    print(
-        "| Optimizer | Shards | `bmm` with graphs | Fused | Ratio | Fused, data on the host "
-        "| Accuracy, `bmm` | Accuracy, fused | Same bits alone |"
-    )
-    print("| --- " * 9 + "|")
-    for optimizer in (Optimizer("sgd", BATCH_SIZE), Optimizer("adam", BATCH_SIZE)):
-        for shards in arguments.shards:
-            print(compare(optimizer, shards, digits, test), flush=True)
+    arguments = parser(__doc__)
+    arguments.add_argument("folder", type=Path)
+    arguments.add_argument("--shards", type=int, nargs="+", default=[1, SHARDS, 250])
+    given = arguments.parse_args()
+    report(figures_of(given.folder, given.shards), given.json)
 
 
 if __name__ == "__main__":

@@ -33,21 +33,21 @@ class Digits:
         pixels_ND = content("images-idx3", 16).view(-1, MLP.inputs)
         return cls(pixels_ND, content("labels-idx1", 8).long())
 
-    def runs(self, shards: int, optimizer: Optimizer) -> list[Run]:
+    def runs(self, shards: int, optimizer: Optimizer, mlp: Mlp = MLP) -> list[Run]:
         parts = zip(self.pixels_ND.chunk(shards), self.labels_N.chunk(shards), strict=True)
-        return [_run(seed, *part, optimizer) for seed, part in enumerate(parts)]
+        return [_run(seed, *part, optimizer, mlp) for seed, part in enumerate(parts)]
 
-    def accuracy(self, weights: Sequence[Tensor]) -> float:
+    def accuracy(self, weights: Sequence[Tensor], mlp: Mlp = MLP) -> float:
         """Of the shards' mean probabilities."""
         inputs_ND = self.pixels_ND / 255
-        votes = [forward(MLP, weights_P.cpu(), inputs_ND).softmax(1) for weights_P in weights]
+        votes = [forward(mlp, weights_P.cpu(), inputs_ND).softmax(1) for weights_P in weights]
         return float((torch.stack(votes).mean(0).argmax(1) == self.labels_N).double().mean())
 
 
-def _run(seed: int, pixels_ND: Tensor, labels_N: Tensor, optimizer: Optimizer) -> Run:
+def _run(seed: int, pixels_ND: Tensor, labels_N: Tensor, optimizer: Optimizer, mlp: Mlp) -> Run:
     random = torch.Generator().manual_seed(seed)
-    weights_P = torch.zeros(MLP.size)
-    for matrix, _ in MLP.layers(weights_P):
+    weights_P = torch.zeros(mlp.size)
+    for matrix, _ in mlp.layers(weights_P):
         matrix.normal_(std=(2 / len(matrix)) ** 0.5, generator=random)
     # Whole batches only, since a captured graph cannot take a short one.
     rows = len(labels_N) // BATCH_SIZE * BATCH_SIZE

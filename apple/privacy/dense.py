@@ -16,7 +16,7 @@ ROWS_AT_ONCE = {"cpu": 256, "cuda": 16_384}
 def train(
     mlp: Mlp, run: Run, start_P: Tensor, inputs_ND: Tensor, targets_N: Tensor, device: Device
 ) -> Tensor:
-    """A fused kernel would take the place of this function, under a back end's name of its own."""
+    """In plain PyTorch, for the devices and shapes that the fused kernel does not take."""
     decays_P = torch.zeros(mlp.size)
     for matrix, _ in mlp.layers(decays_P):
         matrix.fill_(1)

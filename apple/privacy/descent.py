@@ -12,6 +12,7 @@ from apple.privacy.units import Units
 from apple.recipe import Recipe
 from apple_kernels.scratch import Scratch
 
+PURPOSES = ("units", "records", "gradients")
 BETAS, TINY = (0.9, 0.999), 1e-8
 CLIP_MARGIN = 1e-6
 """Added to a norm before it divides, as in Opacus."""
@@ -43,7 +44,7 @@ def descend(
 ) -> Tensor:
     """The trained weights, on the CPU. `decays_P` says which of them decay."""
     recipe, size = run.recipe, len(start_P)
-    who, which, noise = map(run.noise, ("units", "records", "gradients"))
+    who, which, noise = map(run.noise, PURPOSES)
     weights_P, decays_P = scratch.copy(start_P), decays_P.to(scratch.device) * recipe.weight_decay
     gradient_P, mean_P, square_P = (scratch.zeros(size) for _ in range(3))
     anchor_P = scratch.copy(start_P) if recipe.proximal else start_P

@@ -25,7 +25,7 @@ from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.dense.model import Dense, _scaled
 from apple.models.nets.descent import Arrays
 from apple.models.nets.supervised import Supervised
-from apple.privacy import dense
+from apple.privacy import dense, fused
 from apple.privacy.bounds import scaling_of_numbers, scaling_of_target
 from apple.privacy.descent import Run
 from apple.privacy.noise import Noise
@@ -33,6 +33,7 @@ from apple.privacy.steps import calibrated, count_sigma, steps_of_slice
 from apple.privacy.units import Units
 from apple.recipe import Device, Recipe
 from apple.streams import Stream
+from apple_kernels.mlp import private as kernel
 
 if TYPE_CHECKING:
     from apple.export.graph import Graph
@@ -52,6 +53,14 @@ class Examples:
     """Each row's subject and digest."""
 
 
+@dataclass(frozen=True)
+class Turn:
+    lesson: Lesson[Examples]
+    run: Run
+    records: int
+    """The noisy count."""
+
+
 class Private(ABC, Generic[Plain]):
     def __init__(self, plain: Plain, recipe: Recipe, schema: Schema) -> None:
         self.plain, self.recipe, self.schema = plain, recipe, schema
@@ -61,34 +70,16 @@ class Private(ABC, Generic[Plain]):
         return Examples(self.plain.encode(rows, device), rows.select(names))
 
     def backend(self, device: Device) -> Backend:
-        name = self._trainer
+        name = self._trainer(device)
         return Backend(name, "; ".join([*self._versions(device), f"{name} {PROCEDURE}"]))
 
     def train(self, lessons: Sequence[Lesson[Examples]], device: Device) -> list[Learned]:
-        return [
-            self.take(steps_of_slice(self.recipe, lesson.stage.position), lesson, device)
-            for lesson in lessons
-        ]
+        steps = [steps_of_slice(self.recipe, lesson.stage.position) for lesson in lessons]
+        return self._take_all(steps, lessons, device)
 
     def take(self, steps: range, lesson: Lesson[Examples], device: Device) -> Learned:
         """Those of the recipe's steps. `records` is a noisy count, and the loss is not measured."""
-        recipe, units = self._calibrated, Units.of(lesson.examples.identities[: lesson.stage.seen])
-        noise = partial(Noise, lesson.secret, self._name(steps, lesson, units, device))
-        count = float(lesson.parent.records if lesson.parent else 1)
-        spread = count_sigma(recipe) / math.sqrt(len(steps) or 1)
-        if steps:
-            count = len(units) + spread * float(noise("count").gaussian(1)[0])
-        # A count that is mostly noise must not make the steps huge.
-        run = Run(recipe, steps, units, recipe.sample_rate * max(count, 2 * spread), noise)
-        with repeatable.deterministic():
-            tensors = self._trained(run, lesson, device)
-        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-            raise RecipeError(
-                f"Training diverged at a learning rate of {recipe.learning_rate}. "
-                "Train again with a lower --learning-rate."
-            )
-        records = np.array([max(round(count), 1)], np.int64)
-        return Learned(Checkpoint(tensors | {RECORDS: records}), 0.0)
+        return self._take_all([steps], [lesson], device)[0]
 
     def blank(self) -> Arrays:
         assert isinstance(self.plain, Averaged)
@@ -105,20 +96,49 @@ class Private(ABC, Generic[Plain]):
         assert isinstance(self.plain, Exportable)
         return self.plain.onnx_inputs(examples.plain)
 
-    _trainer: str
+    @abstractmethod
+    def _trainer(self, device: Device) -> str: ...
 
     @abstractmethod
     def _versions(self, device: Device) -> list[str]: ...
 
     @abstractmethod
-    def _trained(self, run: Run, lesson: Lesson[Examples], device: Device) -> Arrays: ...
+    def _trained(self, turns: Sequence[Turn], device: Device) -> list[Arrays]: ...
+
+    def _take_all(
+        self, steps: Sequence[range], lessons: Sequence[Lesson[Examples]], device: Device
+    ) -> list[Learned]:
+        machine = self.backend(device).fingerprint
+        turns = [self._turn(*pair, machine) for pair in zip(steps, lessons, strict=True)]
+        with repeatable.deterministic():
+            trained = self._trained(turns, device) if turns else []
+        if not all(np.isfinite(one).all() for tensors in trained for one in tensors.values()):
+            raise RecipeError(
+                f"Training diverged at a learning rate of {self.recipe.learning_rate}. "
+                "Train again with a lower --learning-rate."
+            )
+        return [
+            Learned(Checkpoint(tensors | {RECORDS: np.array([turn.records], np.int64)}), 0.0)
+            for tensors, turn in zip(trained, turns, strict=True)
+        ]
+
+    def _turn(self, steps: range, lesson: Lesson[Examples], machine: str) -> Turn:
+        recipe, units = self._calibrated, Units.of(lesson.examples.identities[: lesson.stage.seen])
+        noise = partial(Noise, lesson.secret, self._name(steps, lesson, units, machine))
+        count = float(lesson.parent.records if lesson.parent else 1)
+        spread = count_sigma(recipe) / math.sqrt(len(steps) or 1)
+        if steps:
+            count = len(units) + spread * float(noise("count").gaussian(1)[0])
+        # A count that is mostly noise must not make the steps huge.
+        run = Run(recipe, steps, units, recipe.sample_rate * max(count, 2 * spread), noise)
+        return Turn(lesson, run, max(round(count), 1))
 
     @cached_property
     def _calibrated(self) -> Recipe:
         """Checking a given noise is left to whoever accepts the recipe, since it loads Opacus."""
         return self.recipe if self.recipe.noise else calibrated(self.recipe, self.schema)
 
-    def _name(self, steps: range, lesson: Lesson[Examples], units: Units, device: Device) -> bytes:
+    def _name(self, steps: range, lesson: Lesson[Examples], units: Units, machine: str) -> bytes:
         """The stage's key, made from its rows' content and its parent's bits.
 
         Two runs that differ in anything must not share noise, or their difference has none. The
@@ -127,7 +147,6 @@ class Private(ABC, Generic[Plain]):
         recipe, shard = self._calibrated, lesson.stage.shard
         start = lesson.parent.digest() if lesson.parent else None
         place = shard.label, shard.stream(recipe), steps.start, steps.stop
-        machine = self.backend(device).fingerprint
         parts = settings_of(recipe.portable(), self.schema), place, start, units.content, machine
         return hashlib.sha256(repr(parts).encode()).digest()
 
@@ -141,37 +160,45 @@ class Private(ABC, Generic[Plain]):
 
 
 class PrivateDense(Private[Dense]):
-    _trainer = "dp-dense"
+    def _trainer(self, device: Device) -> str:
+        return "dp-fused" if self._is_fused(device) else "dp-dense"
 
     def _versions(self, device: Device) -> list[str]:
         own = repeatable.fingerprint(device)
+        if self._is_fused(device):
+            own.append(kernel.fingerprint(self.plain.mlp, self.plain.optimizer))
         if self.recipe.backbone:
             own.append(f"on {backbone.fingerprint(self.recipe, self.schema, device)}")
         return own
 
-    def _trained(self, run: Run, lesson: Lesson[Examples], device: Device) -> Arrays:
+    def _trained(self, turns: Sequence[Turn], device: Device) -> list[Arrays]:
         plain, numbers = self.plain, scaling_of_numbers(self.recipe, self.schema)
-        inputs_ND = _scaled(lesson.examples.plain, numbers, lesson.stage.seen)
-        targets_N, tensors = self._targets(lesson)
-        start_P = (
-            plain._weights(lesson.parent) if lesson.parent else plain._start(lesson.stage.shard)
-        )
-        trained_P = dense.train(plain.mlp, run, start_P, inputs_ND, targets_N, device)
-        for index, (weight, bias) in enumerate(plain.mlp.layers(trained_P)):
-            tensors |= {
-                f"layers.{index}.weight": weight.numpy(),
-                f"layers.{index}.bias": bias.numpy(),
-            }
-        return tensors | numbers.tensors("numbers")
+        tasks, fitted = [], []
+        for turn in turns:
+            parent, stage = turn.lesson.parent, turn.lesson.stage
+            inputs_ND = _scaled(turn.lesson.examples.plain, numbers, stage.seen)
+            targets_N, tensors = self._targets(turn.lesson)
+            start_P = plain._weights(parent) if parent else plain._start(stage.shard)
+            tasks.append((turn.run, start_P, inputs_ND, targets_N))
+            fitted.append(tensors | numbers.tensors("numbers"))
+        if self._is_fused(device):
+            weights = fused.train(plain.mlp, plain.optimizer, tasks)
+        else:
+            weights = [dense.train(plain.mlp, *task, device) for task in tasks]
+        return [more | plain._layers(one) for more, one in zip(fitted, weights, strict=True)]
+
+    def _is_fused(self, device: Device) -> bool:
+        return device == "cuda" and kernel.can_train(self.plain.mlp)
 
 
 class PrivateNet(Private[Supervised[Any]]):
-    _trainer = "opacus"
-
     def __init__(self, plain: Supervised[Any], recipe: Recipe, schema: Schema) -> None:
         super().__init__(plain, recipe, schema)
         plain.recipe = recipe.model_copy(update={"batch_size": TRIAL_ROWS})  # of its `specimen`
         self._admitted: set[Device] = set()
+
+    def _trainer(self, device: Device) -> str:
+        return "opacus"
 
     def _versions(self, device: Device) -> list[str]:
         from apple.privacy import modules  # here, so that predicting loads no Opacus
@@ -181,7 +208,10 @@ class PrivateNet(Private[Supervised[Any]]):
             self._admitted.add(device)
         return [self.plain.backend(device).fingerprint, f"opacus {version('opacus')}"]
 
-    def _trained(self, run: Run, lesson: Lesson[Examples], device: Device) -> Arrays:
+    def _trained(self, turns: Sequence[Turn], device: Device) -> list[Arrays]:
+        return [self._trained_alone(turn.run, turn.lesson, device) for turn in turns]
+
+    def _trained_alone(self, run: Run, lesson: Lesson[Examples], device: Device) -> Arrays:
         from apple.privacy import modules
 
         plain, stage, (targets_N, fitted) = self.plain, lesson.stage, self._targets(lesson)

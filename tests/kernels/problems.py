@@ -78,10 +78,12 @@ def away_from_the_kink(mlp, run):
     would force a tolerance on bfloat16 which real mistakes pass too.
     """
     weights_P, inputs_ND = run.weights_P.clone(), run.inputs_ND.clone()
-    matrix, bias = mlp.layers(weights_P)[0]
-    matrix *= 0.2
-    bias.sign_()
-    matrix[0] = -2 * bias
+    for matrix, bias in mlp.layers(weights_P)[:-1]:
+        matrix *= 0.2
+        matrix[:, 0] = 0
+        bias.sign_()
+        bias[0] = -1  # so this unit repeats the switch to the next layer
+        matrix[0] = -2 * bias
     on = 255 if inputs_ND.dtype == torch.uint8 else 1
     inputs_ND[:, 0] = torch.arange(len(inputs_ND)) % 2 * on
     return replace(run, weights_P=weights_P, inputs_ND=inputs_ND)
@@ -90,9 +92,13 @@ def away_from_the_kink(mlp, run):
 def errors_against_float64(mlp, optimizer, run, trained):
     """The relative errors of the loss, and of how far each matrix and each bias has moved."""
     expected = reference.train(mlp, optimizer, run, torch.float64)
-    moves = mlp.layers(expected.weights_P - run.weights_P)
-    misses = mlp.layers(expected.weights_P - trained.weights_P)
-    errors = {"loss": abs(trained.loss / expected.loss - 1)}
+    errors = errors_of_moves(mlp, run.weights_P, expected.weights_P, trained.weights_P)
+    return errors | {"loss": abs(trained.loss / expected.loss - 1)}
+
+
+def errors_of_moves(mlp, start_P, expected_P, found_P):
+    moves, misses = mlp.layers(expected_P - start_P), mlp.layers(expected_P - found_P)
+    errors = {}
     for layer, pairs in enumerate(zip(misses, moves, strict=True)):
         for name, miss, move in zip(("matrix", "bias"), *pairs, strict=True):
             errors[f"{name} {layer}"] = float(miss.norm() / move.norm())
@@ -123,6 +129,16 @@ ONE_HIDDEN_LAYER = [
     Problem(31, (512,), 33, "adam", 300, decays=True),
     Problem(15, (40,), 17, "sgd", 7, decays=True, proximal=True),
     Problem(300, (100,), 3, "adam", 150, proximal=True),
+]
+
+# Also: blocks that own no hidden unit, no middle unit, one tile of them and two.
+TWO_HIDDEN_LAYERS = [
+    Problem(2, (3, 2), 2, "sgd", 1),
+    Problem(784, (128, 64), 10, "sgd", 64, pixels=True),
+    Problem(784, (256, 128), 10, "adam", 64, pixels=True, decays=True),
+    Problem(40, (9, 250), 1, "sgd", 100, decays=True),
+    Problem(130, (500, 20), 35, "adam", 128, decays=True),
+    Problem(1100, (70, 100), 17, "sgd", 150, proximal=True),
 ]
 
 OTHER_DEPTHS = [

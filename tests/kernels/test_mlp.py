@@ -11,6 +11,7 @@ from tests.kernels.problems import (
     DEVICES,
     ONE_HIDDEN_LAYER,
     OTHER_DEPTHS,
+    TWO_HIDDEN_LAYERS,
     Problem,
     away_from_the_kink,
     errors_against_float64,
@@ -30,7 +31,7 @@ def tensors(run):
 
 
 @on_each_device
-@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER + OTHER_DEPTHS, ids=str)
+@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER + TWO_HIDDEN_LAYERS + OTHER_DEPTHS, ids=str)
 def test_training_agrees_with_autograd_in_float64(problem, device):
     mlp, optimizer, run = problem.mlp, problem.optimizer, problem.run()
     name = backend(mlp, optimizer, device).name
@@ -44,7 +45,7 @@ def test_training_agrees_with_autograd_in_float64(problem, device):
 
 
 @on_each_device
-@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER + OTHER_DEPTHS, ids=str)
+@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER + TWO_HIDDEN_LAYERS + OTHER_DEPTHS, ids=str)
 def test_a_run_has_the_same_bits_alone_as_among_others(problem, device):
     runs = [problem.run(seed, rows=5 + 40 * seed, steps=1 + 2 * seed) for seed in range(3)]
 

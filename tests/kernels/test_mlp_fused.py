@@ -7,10 +7,10 @@ import torch
 from apple_kernels.cuda import nvrtc
 from apple_kernels.mlp import backend, train
 from apple_kernels.mlp.layout import Layout
-from tests.kernels.hopper import needs_nvrtc, on_hopper
+from tests.kernels.hopper import cached_device_memory, needs_nvrtc, on_hopper
 from tests.kernels.problems import (
     ONE_HIDDEN_LAYER,
-    OTHER_DEPTHS,
+    TWO_HIDDEN_LAYERS,
     Problem,
     errors_against_float64,
     same_bits,
@@ -24,7 +24,7 @@ DEEP = Problem(50, (33, 17), 3, "adam", 20, decays=True)
 @needs_nvrtc
 @pytest.mark.parametrize(
     "problem",
-    [IMAGES, TABLE, replace(TABLE, proximal=True), Problem(5000, (512,), 1000, "sgd", 300)],
+    [IMAGES, DEEP, replace(TABLE, proximal=True), Problem(5000, (512,), 1000, "sgd", 300)],
     ids=str,
 )
 def test_the_kernel_compiles_for_hopper_without_a_gpu(problem):
@@ -48,16 +48,17 @@ def test_the_digest_that_stored_stages_name_is_kept():
 
 
 @on_hopper
-def test_one_hidden_layer_of_up_to_512_units_is_fused_and_the_rest_is_not():
+def test_up_to_512_units_and_then_up_to_256_are_fused_and_the_rest_is_not():
     def names(problems):
         return {backend(problem.mlp, problem.optimizer, "cuda").name for problem in problems}
 
-    assert names(ONE_HIDDEN_LAYER) == {"fused"}
-    assert names(OTHER_DEPTHS) == {"torch"}
+    assert names([*ONE_HIDDEN_LAYER, *TWO_HIDDEN_LAYERS]) == {"fused"}
+    others = [(), (513,), (513, 16), (16, 257), (16, 16, 16)]
+    assert "fused" not in names(replace(DEEP, hidden=hidden) for hidden in others)
 
 
 @on_hopper
-@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER, ids=str)
+@pytest.mark.parametrize("problem", ONE_HIDDEN_LAYER + TWO_HIDDEN_LAYERS, ids=str)
 def test_a_longer_run_across_the_kink_stays_near_float64(problem):
     run = problem.run(steps=40)
     [trained] = train(problem.mlp, problem.optimizer, [run], "cuda")
@@ -67,7 +68,7 @@ def test_a_longer_run_across_the_kink_stays_near_float64(problem):
 
 
 @on_hopper
-@pytest.mark.parametrize("problem", [IMAGES, TABLE], ids=str)
+@pytest.mark.parametrize("problem", [IMAGES, TABLE, DEEP], ids=str)
 def test_more_runs_than_fit_the_chip_keep_their_bits_every_time(problem):
     runs = [problem.run(seed, rows=20 + seed, steps=1 + seed % 30) for seed in range(150)]
     alone = [train(problem.mlp, problem.optimizer, [run], "cuda")[0] for run in runs]
@@ -97,10 +98,7 @@ def test_no_row_stays_readable_in_freed_device_memory(problem):
     run.inputs_ND[:, :4] = planted
 
     def marks_in_cached_memory():
-        """Takes every small block that PyTorch has cached, and looks for runs of the mark."""
-        blocks = [torch.empty(256, dtype=torch.int16, device="cuda") for _ in range(16_384)]
-        found = torch.cat(blocks).cpu() == mark
-        torch._foreach_zero_(blocks)
+        found = cached_device_memory() == mark
         return int((found[:-2] & found[2:]).sum())
 
     torch.cuda.empty_cache()

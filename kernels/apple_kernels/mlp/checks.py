@@ -5,12 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from apple_kernels.mlp.problem import Mlp, Optimizer, Run
+from apple_kernels.mlp.problem import Mlp, Optimizer, Privacy, PrivateRun, Run
 
 OUT_OF_RANGE = "A run's order names a row, or its targets name a class, that does not exist."
 
 # The kernel counts positions in 32 bits, and looks a few batches past the end.
 _LONGEST_ORDER = 2**30
+_KEY_BYTES = 32
 
 
 def check_problem(mlp: Mlp, optimizer: Optimizer) -> None:
@@ -28,12 +29,33 @@ def check_shapes(mlp: Mlp, optimizer: Optimizer, run: Run) -> None:
     if rows == 0 or not 0 < length <= _LONGEST_ORDER:
         raise ValueError(f"A run needs rows, and an order of 1 to {_LONGEST_ORDER:,} of them.")
     steps = -(-length // optimizer.batch_size)
-    target_type = torch.int64 if mlp.loss == "cross_entropy" else torch.float32
-    _expect("weights_P", run.weights_P, (mlp.size,), torch.float32)
-    _expect("inputs_ND", run.inputs_ND, (rows, mlp.inputs), torch.float32, torch.uint8)
-    _expect("targets_N", run.targets_N, (rows,), target_type)
+    _check_data(mlp, run)
     _expect("order_M", run.order_M, (length,), torch.int32)
     _expect("rates_T", run.rates_T, (steps,), torch.float32)
+
+
+def check_privacy(privacy: Privacy) -> None:
+    if not 0 < privacy.sample_rate <= 1:
+        raise ValueError(f"The sample rate must be over 0 and at most 1, not {privacy.sample_rate}.")
+    if not (0 < privacy.clip < math.inf and 0 <= privacy.noise < math.inf):
+        raise ValueError(f"The clip must be over 0, and the noise 0 or more, unlike in {privacy}.")
+
+
+def check_private_run(mlp: Mlp, run: PrivateRun) -> None:
+    rows, units = run.targets_N.numel(), run.bounds_V.numel() - 1
+    if not 0 <= units <= rows <= _LONGEST_ORDER:
+        raise ValueError(
+            f"A private run takes up to {_LONGEST_ORDER:,} rows, no more units than rows, and one "
+            "more bound than units."
+        )
+    if not 0 < run.divisor < math.inf or run.first_step < 0:
+        raise ValueError("A private run's divisor must be over 0, and its first step 0 or more.")
+    if len(set(run.keys)) != len(run.keys) or any(len(key) != _KEY_BYTES for key in run.keys):
+        raise ValueError(f"A private run needs three different keys of {_KEY_BYTES} bytes.")
+    _check_data(mlp, run)
+    _expect("members_N", run.members_N, (rows,), torch.int32)
+    _expect("bounds_V", run.bounds_V, (units + 1,), torch.int32)
+    _expect("rates_T", run.rates_T, (run.rates_T.numel(),), torch.float32)
 
 
 def check_indices(mlp: Mlp, run: Run) -> None:
@@ -42,6 +64,14 @@ def check_indices(mlp: Mlp, run: Run) -> None:
         raise ValueError(OUT_OF_RANGE)
     if mlp.loss == "cross_entropy" and not _within(run.targets_N, mlp.outputs):
         raise ValueError(OUT_OF_RANGE)
+
+
+def _check_data(mlp: Mlp, run: Run | PrivateRun) -> None:
+    rows = run.targets_N.numel()
+    target_type = torch.int64 if mlp.loss == "cross_entropy" else torch.float32
+    _expect("weights_P", run.weights_P, (mlp.size,), torch.float32)
+    _expect("inputs_ND", run.inputs_ND, (rows, mlp.inputs), torch.float32, torch.uint8)
+    _expect("targets_N", run.targets_N, (rows,), target_type)
 
 
 def _within(indices: Tensor, count: int) -> bool:

@@ -1,13 +1,11 @@
 """Which problems the fused kernel covers, and the program that it is for each."""
 
 import hashlib
-import re
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from math import ceil
 
 from apple_kernels.cuda import nvrtc
+from apple_kernels.mlp import program
 from apple_kernels.mlp.problem import Mlp, Optimizer
 
 CAPABILITY = (9, 0)
@@ -24,13 +22,23 @@ _FEW_BLOCKS = 4
 _MANY_BLOCKS = 8
 # How many tiles of inputs, over all planes, a warp's registers hold for two tiles of units.
 _HELD_TILES = 7
-_IF_PROXIMAL = re.compile(r"#ifdef PROXIMAL\n(.*?)(?:#else\n(.*?))?#endif\n", re.DOTALL)
+# The same for one tile of units, in a pass of `_SHORT_PASS` rows.
+_HELD_NARROW_TILES = 18
+_SHORT_PASS = 64
+_WIDE_MIDDLE = 128
+_NOISE_CHUNK = 512
 
 MOST_HIDDEN = _MOST_BLOCKS * _MOST_UNIT_TILES * TILE
+MOST_MIDDLE = _MANY_BLOCKS * _MOST_UNIT_TILES * TILE
 
 
-def covers(mlp: Mlp) -> bool:
-    return len(mlp.hidden) == 1 and mlp.hidden[0] <= MOST_HIDDEN
+def covers(mlp: Mlp, private: bool = False) -> bool:
+    if mlp.hidden:
+        widths = zip(mlp.hidden, (MOST_HIDDEN, MOST_MIDDLE), strict=False)
+        return len(mlp.hidden) <= 2 and all(width <= most for width, most in widths)
+    # A linear model has one block, which is too slow if its sums do not fit the registers.
+    held = _HELD_NARROW_TILES if mlp.outputs <= TILE else _HELD_TILES
+    return private and mlp.outputs <= _MOST_UNIT_TILES * TILE and mlp.inputs < held * _WARPS * TILE
 
 
 @dataclass(frozen=True)
@@ -42,26 +50,48 @@ class Layout:
     adam: bool
     decays: bool
     proximal: bool = False
+    private: bool = False
 
     @classmethod
-    def of(cls, mlp: Mlp, optimizer: Optimizer) -> "Layout":
+    def of(cls, mlp: Mlp, optimizer: Optimizer, private: bool = False) -> "Layout":
         adam, decays = optimizer.kind == "adam", optimizer.weight_decay != 0
-        return cls(mlp, optimizer.batch_size, adam, decays, optimizer.proximal != 0)
+        batch_size = _SHORT_PASS if private else optimizer.batch_size
+        return cls(mlp, batch_size, adam, decays, optimizer.proximal != 0, private)
+
+    @property
+    def units(self) -> int:
+        """The width of the first layer."""
+        return (*self.mlp.hidden, self.mlp.outputs)[0]
+
+    @property
+    def middle(self) -> int:
+        """The width of the second hidden layer, if there is one."""
+        return sum(self.mlp.hidden[1:])
 
     @property
     def unit_tiles(self) -> int:
         """The tiles of hidden units in a block. More blocks keep more of a run on the chip."""
-        blocks = _FEW_BLOCKS if self.planes * self.tiles_per_warp <= _HELD_TILES else _MANY_BLOCKS
-        return min(ceil(self.mlp.hidden[0] / (blocks * TILE)), _MOST_UNIT_TILES)
+        if not self.mlp.hidden:
+            return ceil(self.units / TILE)
+        busy_planes = 1 if self.private else self.planes
+        blocks = _FEW_BLOCKS if busy_planes * self.tiles_per_warp <= _HELD_TILES else _MANY_BLOCKS
+        return min(ceil(self.units / (blocks * TILE)), _MOST_UNIT_TILES)
 
     @property
     def blocks(self) -> int:
-        return ceil(self.mlp.hidden[0] / (self.unit_tiles * TILE))
+        for_middle = ceil(self.middle / (_MOST_UNIT_TILES * TILE))
+        return max(ceil(self.units / (self.unit_tiles * TILE)), for_middle)
+
+    @property
+    def top_tiles(self) -> int:
+        """The tiles in a block of those units that the last layer reads."""
+        return ceil(self.middle / (self.blocks * TILE)) or self.unit_tiles
 
     @property
     def passes(self) -> int:
         """A batch goes through in parts of at most a tile of rows for each warp."""
-        return ceil(self.batch_size / (_WARPS * TILE))
+        rows = _SHORT_PASS if self.middle > _WIDE_MIDDLE else _WARPS * TILE
+        return ceil(self.batch_size / rows)
 
     @property
     def staged_width(self) -> int:
@@ -74,20 +104,31 @@ class Layout:
 
     @property
     def planes(self) -> int:
-        """The numbers kept of a weight: itself, Adam's moments, its move, a batch's gradient."""
+        """The numbers kept of a weight: itself, Adam's moments, its move, a batch's gradient.
+
+        The layers of a private run keep only the weight and the batch's gradient.
+        """
+        if self.private:
+            return 2
         return 1 + 2 * self.adam + self.proximal + (self.passes > 1)
 
     @property
     def state_tiles(self) -> int:
         """A block's room for the planes that it cannot keep on the chip."""
         first = _WARPS * self.tiles_per_warp * self.unit_tiles
-        second = ceil(self.mlp.outputs / TILE) * (self.unit_tiles + 1)
-        return self.planes * (first + second)
+        middle = ceil(self.middle / TILE) * self.unit_tiles + self.top_tiles if self.middle else 0
+        last = ceil(self.mlp.outputs / TILE) * (self.top_tiles + 1) if self.mlp.hidden else 0
+        return self.planes * (first + middle + last)
+
+    @property
+    def padded_size(self) -> int:
+        """The flat weights of a private run, in whole chunks of noise."""
+        return ceil(self.mlp.size / _NOISE_CHUNK) * _NOISE_CHUNK
 
     def header(self) -> str:
         constants = {
             "INPUTS": self.mlp.inputs,
-            "HIDDEN": self.mlp.hidden[0],
+            "HIDDEN": self.units,
             "OUTPUTS": self.mlp.outputs,
             "BATCH": self.batch_size,
             "CROSS_ENTROPY": self.mlp.loss == "cross_entropy",
@@ -101,25 +142,34 @@ class Layout:
             "STAGED_WIDTH": self.staged_width,
             "STATE_TILES": self.state_tiles,
         }
+        if self.middle or self.private:
+            depth = len(self.mlp.hidden)
+            constants |= {"DEPTH": depth, "MIDDLE": self.middle, "TOP_TILES": self.top_tiles}
+        if self.private:
+            constants |= {"SIZE": self.mlp.size, "PADDED_SIZE": self.padded_size}
         return "".join(f"constexpr int {name} = {value:d};\n" for name, value in constants.items())
 
     def compile(self) -> bytes:
-        headers = {**_sources(self.proximal), "layout.cuh": self.header()}
-        return nvrtc.compile_cubin(headers.pop("train.cu"), headers, _OPTIONS)
+        headers = {**self._sources(), "layout.cuh": self.header()}
+        return nvrtc.compile_cubin(headers.pop(self._main), headers, _OPTIONS)
 
     def digest(self) -> str:
         """Of all that the compiler is given."""
-        program = (*_OPTIONS, self.header(), *_sources(self.proximal).values())
-        return hashlib.sha256("\0".join(program).encode()).hexdigest()[:16]
+        given = (*_OPTIONS, self.header(), *self._sources().values())
+        return hashlib.sha256("\0".join(given).encode()).hexdigest()[:16]
 
+    @property
+    def _main(self) -> str:
+        return "train_privately.cu" if self.private else "train.cu"
 
-@cache
-def _sources(proximal: bool) -> dict[str, str]:
-    """The branches are chosen here, so that code which a run does not use is not in its digest."""
-    branch = r"\1" if proximal else r"\2"
-    folder = files("apple_kernels.mlp") / "cuda"
-    return {
-        path.name: _IF_PROXIMAL.sub(branch, path.read_text(encoding="utf-8"))
-        for path in sorted(folder.iterdir(), key=lambda path: path.name)
-        if path.name.endswith((".cu", ".cuh"))
-    }
+    def _sources(self) -> dict[str, str]:
+        deep = self.middle > 0
+        switches = {
+            "PROXIMAL": self.proximal,
+            "LINEAR": not self.mlp.hidden,
+            "DEEP": deep,
+            "PRIVATE": self.private,
+            "PRIVATE_AND_DEEP": self.private and deep,
+            "STACK": self.private or deep,
+        }
+        return program.sources(self._main, frozenset(name for name in switches if switches[name]))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
@@ -67,3 +67,44 @@ class Trained:
     weights_P: Tensor  # float32, on the CPU
     loss: float
     """The mean loss over the rows of the run, each taken before its step."""
+
+
+@dataclass(frozen=True)
+class Privacy:
+    """DP-SGD. Its batches are drawn, so it does not read the optimizer's `batch_size`."""
+
+    sample_rate: float
+    """The chance of each unit to be in a step."""
+    clip: float
+    noise: float
+    """The standard deviation of the noise on a step's sum of gradients, in clips."""
+
+
+class Keys(NamedTuple):
+    """ChaCha20's 32 bytes for each purpose. A step's number is its nonce."""
+
+    units: bytes
+    records: bytes
+    gradients: bytes
+
+    def __repr__(self) -> str:
+        return "Keys(...)"
+
+
+@dataclass(frozen=True)
+class PrivateRun:
+    """One shard's part in a private launch. It may have no rows, or no steps.
+
+    A step draws each unit by itself, takes one row of each that it drew, and descends the sum of
+    their clipped gradients and the noise, over `divisor`.
+    """
+
+    weights_P: Tensor
+    inputs_ND: Tensor
+    targets_N: Tensor
+    members_N: Tensor  # int32: each row once, unit by unit
+    bounds_V: Tensor  # int32: where each unit starts among them, and then N
+    rates_T: Tensor
+    first_step: int
+    divisor: float
+    keys: Keys

@@ -45,7 +45,9 @@ class Agenda {
     } else {
       note.value = __ldg(static_cast<const float*>(run.targets) + target_row);
     }
+#ifndef PRIVATE
     note.rate = __ldg(run.rates + min(next.step(), run.steps() - 1));
+#endif
     return note;
   }
 
@@ -78,7 +80,12 @@ class Agenda {
 
   // Past its end the order repeats its last row, so padding brings in no row that it does not name.
   __device__ static unsigned fetch_row(const Run& run, Pass pass) {
+#ifdef PRIVATE
+    // The kernel itself writes each step's order, so the read-only cache could hold an old one.
+    return run.order[min(pass.start() + kept_row(), int(run.length) - 1)];
+#else
     return __ldg(run.order + min(pass.start() + kept_row(), int(run.length) - 1));
+#endif
   }
 
   __device__ void post_row(const Run& run, Pass pass, unsigned row) {

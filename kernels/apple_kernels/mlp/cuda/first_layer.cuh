@@ -20,6 +20,10 @@ class FirstLayer {
         parameters.write(turn * UNIT_TILES + u, {weight});
       }
     }
+#ifdef PRIVATE
+#pragma unroll UNROLLED * UNIT_TILES
+    for (int index = 0; index < WARP_PARAMETERS; index++) begin(parameters, index);
+#endif
   }
 
   // Puts this warp's share of the hidden units' sums on the board.
@@ -61,8 +65,13 @@ class FirstLayer {
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) {
+#ifdef PRIVATE
+        const Place place = {matrix(), first_unit(u), input_tile(turn) * TILE};
+        hand_in(parameters, turn * UNIT_TILES + u, place);
+#else
         const Tile weight = parameters.weight(turn * UNIT_TILES + u);
         matrix().write(first_unit(u), input_tile(turn) * TILE, weight);
+#endif
       }
     }
   }

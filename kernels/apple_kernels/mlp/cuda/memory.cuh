@@ -2,7 +2,11 @@
 #pragma once
 
 #include "gather.cuh"
+#ifdef PRIVATE
+#include "sums.cuh"
+#else
 #include "optimizer.cuh"
+#endif
 
 // The first layer's parameters in a warp.
 constexpr int WARP_PARAMETERS = TILES_PER_WARP * UNIT_TILES;
@@ -13,6 +17,9 @@ constexpr int SUM_REGISTERS = ROW_TILES * UNIT_TILES * LANE_VALUES;
 constexpr int HELD_PLANES =
     smaller(PLANES, (TILE_REGISTERS - SUM_REGISTERS) / (WARP_PARAMETERS * LANE_VALUES));
 
+#ifdef STACK
+#include "board.cuh"
+#else
 // For each tile of outputs the second layer has a tile of weights per tile of units, and a bias.
 constexpr int SECOND_LAYER_TILES = UNIT_TILES + 1;
 constexpr int SECOND_LAYER_PARAMETERS = OUTPUT_TILES * SECOND_LAYER_TILES;
@@ -36,21 +43,36 @@ struct Board {
   Agenda agenda;
   Run run;
 };
+#endif
 
 // The rest holds a whole pass of rows if it can, then planes of the first layer, then more rows.
 // One tile is set aside because an array cannot be empty.
 constexpr int SPARE_BYTES = SHARED_BYTES - sizeof(Board) - sizeof(StoredTile);
 constexpr int SLOT_BYTES = WARPS * sizeof(Strip);
+#ifdef PRIVATE
+constexpr int PLANE_BYTES = WARPS * WARP_PARAMETERS * sizeof(StoredOperand);
+#else
 constexpr int PLANE_BYTES = WARPS * WARP_PARAMETERS * sizeof(StoredTile);
+#endif
 constexpr int FEWEST_SLOTS = TILES_PER_WARP <= SPARE_BYTES / SLOT_BYTES ? TILES_PER_WARP : 2;
+#ifdef PRIVATE
+// Only the rounded weights are ever near.
+constexpr int NEAR_PLANES =
+    HELD_PLANES < PLANES && FEWEST_SLOTS * SLOT_BYTES + PLANE_BYTES <= SPARE_BYTES;
+#else
 constexpr int NEAR_PLANES =
     smaller(PLANES - HELD_PLANES, (SPARE_BYTES - FEWEST_SLOTS * SLOT_BYTES) / PLANE_BYTES);
+#endif
 constexpr int SLOTS =
     smaller((SPARE_BYTES - NEAR_PLANES * PLANE_BYTES) / SLOT_BYTES, GATHER_LEAD * TILES_PER_WARP);
 
 struct Shared {
   Strip rings[WARPS][SLOTS];
+#ifdef PRIVATE
+  StoredOperand first_layer[larger(WARPS * WARP_PARAMETERS * NEAR_PLANES, 1)];
+#else
   StoredTile first_layer[larger(WARPS * WARP_PARAMETERS * NEAR_PLANES, 1)];
+#endif
   Board board;
 
   // Shared memory is not cleared between launches, and this holds rows.

@@ -3,7 +3,15 @@
 // A run has a cluster to itself and shares no memory with another, and every sum has a fixed order.
 // So its bits cannot depend on which runs are beside it, or on when it is scheduled.
 #include "first_layer.cuh"
+#ifdef DEEP
+#include "stack.cuh"
+
+// With two hidden layers, the stack takes the second layer's place.
+using SecondLayer = Stack;
+constexpr int SECOND_LAYER_STATE = STACK_STATE;
+#else
 #include "second_layer.cuh"
+#endif
 
 static_assert(STATE_TILES == FIRST_LAYER_STATE + SECOND_LAYER_STATE);
 
