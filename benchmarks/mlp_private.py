@@ -43,7 +43,9 @@ def private_run(seed: int, run: Run) -> PrivateRun:
 def plain_run(run: Run, batch_size: int) -> Run:
     """As many rows as the private one takes on average."""
     order_M = run.order_M.repeat(2)[: STEPS * BATCH]
-    return replace(run, order_M=order_M, rates_T=run.rates_T[:1].repeat(STEPS * BATCH // batch_size))
+    return replace(
+        run, order_M=order_M, rates_T=run.rates_T[:1].repeat(STEPS * BATCH // batch_size)
+    )
 
 
 class OpacusShard:
@@ -112,7 +114,7 @@ def figures(data: Path) -> Iterator[Figure]:
     yield Figure(KERNEL, case, own, faster_mode, fast, least, card(), 100)
     yield Figure(KERNEL, case, own, slower_mode, slow, least, card())
 
-    # The trainer without privacy is laid out for small batches, and takes these rows faster in them.
+    # The plain trainer is laid out for small batches, and takes these rows faster in them.
     for batch_size, target in ((BATCH, 1 / 1.5), (BATCH_SIZE, None)):
         plain = [plain_run(run, batch_size) for run in runs]
         peer = seconds(partial(train, MLP, Optimizer("sgd", batch_size), plain, "cuda"))

@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 import torch
 
 from apple_kernels.cuda import nvrtc
-from apple_kernels.mlp import backend, train
+from apple_kernels.mlp import backend, launch, legs, train
 from apple_kernels.mlp.layout import Layout
 from tests.kernels.hopper import cached_device_memory, needs_nvrtc, on_hopper
 from tests.kernels.problems import (
@@ -74,6 +75,22 @@ def test_more_runs_than_fit_the_chip_keep_their_bits_every_time(problem):
     alone = [train(problem.mlp, problem.optimizer, [run], "cuda")[0] for run in runs]
     for _ in range(3):
         assert all(map(same_bits, train(problem.mlp, problem.optimizer, runs, "cuda"), alone))
+
+
+@on_hopper
+@pytest.mark.parametrize("problem", TWO_HIDDEN_LAYERS, ids=str)
+def test_runs_that_are_cut_into_legs_keep_their_bits_and_their_checks(problem):
+    places = launch.places(Layout.of(problem.mlp, problem.optimizer))
+    runs = [problem.run(seed, steps=150 + seed) for seed in range(3)]
+    alone = [train(problem.mlp, problem.optimizer, [run], "cuda")[0] for run in runs]
+    crowd = runs * (places // 3 + 1)
+    assert len(legs.launches([len(run.rates_T) for run in crowd], places)) > 1
+    together = train(problem.mlp, problem.optimizer, crowd, "cuda")
+    assert all(map(same_bits, together, cycle(alone)))
+
+    runs[0].order_M[0] = -1
+    with pytest.raises(ValueError, match="does not exist"):
+        train(problem.mlp, problem.optimizer, crowd, "cuda")
 
 
 @on_hopper

@@ -66,6 +66,13 @@ class Kernel:
         _call("cuCtxSetCurrent", self._context)
         _call("cuLaunchKernelEx", byref(launch), self._function, pointers, None)
 
+    def clusters_at_once(self, blocks: int) -> int:
+        """How many of its clusters, of so many blocks, the device holds."""
+        launch, count = _Launch((blocks, 1, 1), (self._threads, 1, 1), self._shared_bytes), c_int()
+        _call("cuCtxSetCurrent", self._context)
+        _call("cuOccupancyMaxActiveClusters", byref(count), self._function, byref(launch))
+        return count.value
+
 
 def _call(name: str, *arguments: object) -> None:
     if status := getattr(_library(), name)(*arguments):

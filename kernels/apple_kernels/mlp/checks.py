@@ -36,7 +36,9 @@ def check_shapes(mlp: Mlp, optimizer: Optimizer, run: Run) -> None:
 
 def check_privacy(privacy: Privacy) -> None:
     if not 0 < privacy.sample_rate <= 1:
-        raise ValueError(f"The sample rate must be over 0 and at most 1, not {privacy.sample_rate}.")
+        raise ValueError(
+            f"The sample rate must be over 0 and at most 1, not {privacy.sample_rate}."
+        )
     if not (0 < privacy.clip < math.inf and 0 <= privacy.noise < math.inf):
         raise ValueError(f"The clip must be over 0, and the noise 0 or more, unlike in {privacy}.")
 

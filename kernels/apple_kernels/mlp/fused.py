@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from apple_kernels.mlp import launch, layout
+from apple_kernels.mlp import launch, layout, legs
 from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
@@ -43,10 +43,12 @@ def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     with Scratch("cuda") as scratch, torch.no_grad():
         arena_RP = scratch.empty(len(runs), mlp.size)
         torch.stack([scratch.reach(run.weights_P) for run in runs], out=arena_RP)
+        steps = [run.rates_T.shape[0] for run in runs]
+        cut = legs.launches(steps, launch.places(plan)) if plan.resumes else [legs.whole(steps)]
         reports_R2 = scratch.empty(len(runs), 2, dtype=torch.float64)
         entries = _entries(plan, runs, arena_RP, reports_R2, scratch)
-        entries.sort(key=lambda entry: entry.length, reverse=True)
-        launch.start(plan, entries, settings, scratch)
+        launches = [[_fields(plan, entries[leg.run], leg) for leg in some] for some in cut]
+        launch.start(plan, launches, settings, scratch)
         weights = launch.fetch(arena_RP)
         reports_R2 = reports_R2.to("cpu", non_blocking=True)
 
@@ -80,3 +82,15 @@ def _entries(
         )
         for run, (staged, state), (weights, report) in zip(runs, rooms, places, strict=True)
     ]
+
+
+def _fields(plan: Layout, entry: launch.Entry, leg: legs.Leg) -> launch.Fields:
+    if not plan.resumes:
+        return entry
+    done = leg.taken * plan.batch_size
+    rest = entry._replace(
+        order=entry.order + done * torch.int32.itemsize,
+        rates=entry.rates + leg.taken * torch.float32.itemsize,
+        length=min(leg.steps * plan.batch_size, entry.length - done),
+    )
+    return (*rest, leg.taken)

@@ -19,6 +19,9 @@ from apple_kernels.scratch import Scratch
 _ALIGNMENT = 256
 _TILE_SIZE = layout.TILE**2
 
+Fields = tuple[int, ...]
+"""An `Entry`, and then what a variant adds to it."""
+
 
 class Entry(NamedTuple):
     """`Run` of cuda/run.cuh: addresses on the device, then counts."""
@@ -75,13 +78,21 @@ def working_rooms(plan: Layout, rows: Sequence[int], scratch: Scratch) -> list[t
     return list(zip(found[::2], found[1::2], strict=True))
 
 
+def places(plan: Layout) -> int:
+    """How many runs the chip trains at once."""
+    return _places(plan, torch.cuda.current_device())
+
+
 def start(
-    plan: Layout, entries: Sequence[Sequence[int]], settings: ctypes.Structure, scratch: Scratch
+    plan: Layout, launches: Sequence[Sequence[Fields]], settings: ctypes.Structure, scratch: Scratch
 ) -> None:
-    """Clusters start in order: with the longest runs first, the short ones fill the gaps."""
-    table = scratch.copy(torch.from_numpy(np.array(entries, np.int64)))
-    kernel = _kernel(plan, torch.cuda.current_device())
-    kernel.launch(len(entries) * plan.blocks, ctypes.c_void_p(table.data_ptr()), settings)
+    """Queues the launches, each with a cluster for each of its entries."""
+    entries = np.array([entry for entries in launches for entry in entries], np.int64)
+    addresses = row_addresses(scratch.copy(torch.from_numpy(entries)))
+    kernel, first = _kernel(plan, torch.cuda.current_device()), 0
+    for count in map(len, launches):
+        kernel.launch(count * plan.blocks, ctypes.c_void_p(addresses[first]), settings)
+        first += count
 
 
 def fetch(arena_RP: Tensor) -> list[Tensor]:
@@ -96,3 +107,8 @@ def fetch(arena_RP: Tensor) -> list[Tensor]:
 def _kernel(plan: Layout, device_index: int) -> Kernel:
     with torch.cuda.device(device_index):
         return Kernel(plan.compile(), "train", layout.THREADS, layout.SHARED_BYTES)
+
+
+@cache
+def _places(plan: Layout, device_index: int) -> int:
+    return max(_kernel(plan, device_index).clusters_at_once(plan.blocks), 1)

@@ -27,6 +27,7 @@ _HELD_NARROW_TILES = 18
 _SHORT_PASS = 64
 _WIDE_MIDDLE = 128
 _NOISE_CHUNK = 512
+_LOSS_TILES = 2
 
 MOST_HIDDEN = _MOST_BLOCKS * _MOST_UNIT_TILES * TILE
 MOST_MIDDLE = _MANY_BLOCKS * _MOST_UNIT_TILES * TILE
@@ -67,6 +68,11 @@ class Layout:
     def middle(self) -> int:
         """The width of the second hidden layer, if there is one."""
         return sum(self.mlp.hidden[1:])
+
+    @property
+    def resumes(self) -> bool:
+        """Whether a run can go on in another launch."""
+        return self.middle > 0 and not self.private
 
     @property
     def unit_tiles(self) -> int:
@@ -118,7 +124,8 @@ class Layout:
         first = _WARPS * self.tiles_per_warp * self.unit_tiles
         middle = ceil(self.middle / TILE) * self.unit_tiles + self.top_tiles if self.middle else 0
         last = ceil(self.mlp.outputs / TILE) * (self.top_tiles + 1) if self.mlp.hidden else 0
-        return self.planes * (first + middle + last)
+        losses = _LOSS_TILES if self.resumes else 0
+        return self.planes * (first + middle + last) + losses
 
     @property
     def padded_size(self) -> int:

@@ -81,9 +81,10 @@ def train(
         vectors_RKQ[:, _WEIGHTS : _STARTS + 1 : _STARTS, : mlp.size] = starts_RP[:, None]
         reports_R2 = scratch.empty(len(runs), 2, dtype=torch.float64).zero_()
         entries = _entries(plan, runs, vectors_RKQ, reports_R2, scratch)
+        # Clusters start in order, so the short runs fill the gaps.
         entries.sort(key=lambda entry: entry[1].units * entry[1].step_count, reverse=True)
         table = [(*plain, *own) for plain, own in entries]
-        launch.start(plan, table, _settings(optimizer, privacy), scratch)
+        launch.start(plan, [table], _settings(optimizer, privacy), scratch)
         weights = launch.fetch(vectors_RKQ[:, _WEIGHTS, : mlp.size])
         reports_R2 = reports_R2.to("cpu", non_blocking=True)
 

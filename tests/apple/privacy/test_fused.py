@@ -126,7 +126,9 @@ def test_training_agrees_with_float64(problem, sizes):
     # About half of the rows are clipped, and the noise does not drown them.
     privacy = Privacy(0.4, float(np.median(norms)), 1 / problem.mlp.size**0.5)
     expected_P = in_float64(problem, privacy, run, units)
-    errors = errors_of_moves(problem.mlp, run.weights_P, expected_P, *trained(problem, privacy, run))
+    errors = errors_of_moves(
+        problem.mlp, run.weights_P, expected_P, *trained(problem, privacy, run)
+    )
     assert all(error < 0.015 for error in errors.values()), errors
 
 

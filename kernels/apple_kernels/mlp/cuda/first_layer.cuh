@@ -16,8 +16,13 @@ class FirstLayer {
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) {
+#ifdef DEEP
+        const Place place = {matrix(), first_unit(u), input_tile(turn) * TILE};
+        take_up(parameters, turn * UNIT_TILES + u, place, board.run);
+#else
         const Tile weight = matrix().read(first_unit(u), input_tile(turn) * TILE);
         parameters.write(turn * UNIT_TILES + u, {weight});
+#endif
       }
     }
 #ifdef PRIVATE
@@ -65,7 +70,7 @@ class FirstLayer {
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) {
-#ifdef PRIVATE
+#ifdef STACK
         const Place place = {matrix(), first_unit(u), input_tile(turn) * TILE};
         hand_in(parameters, turn * UNIT_TILES + u, place);
 #else

@@ -56,6 +56,21 @@ class Parameters {
       }
     }
   }
+#ifdef DEEP
+
+  // Between launches every plane lies in global memory.
+  __device__ void save(int index) const {
+#pragma unroll
+    for (int p = 0; p < HELD + NEAR; p++) far[index * PLANES + p].write(plane(index, p));
+  }
+
+  __device__ void restore(int index) {
+    Parameter parameter;
+#pragma unroll
+    for (int p = 0; p < PLANES; p++) parameter.planes[p] = far[index * PLANES + p].read();
+    write(index, parameter);
+  }
+#endif
 
  private:
   __device__ Tile plane(int index, int p) const {

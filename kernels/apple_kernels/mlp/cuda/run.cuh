@@ -21,6 +21,9 @@ struct Run {
   long long rows;
   long long length;  // of the order
   long long has_pixels;
+#ifdef DEEP
+  long long taken;  // the steps of earlier launches, whose rows are staged and whose state is saved
+#endif
 
   __device__ int steps() const { return (unsigned(length) + BATCH - 1) / BATCH; }
 

@@ -20,6 +20,9 @@ __device__ inline Report report(const Board& board) {
   for (const auto& warp_losses : board.losses) {
     for (const double lane_loss : warp_losses) loss += lane_loss;
   }
+#ifdef DEEP
+  if (board.run.taken > 0 && board.run.report->out_of_range) return {loss, 1};
+#endif
   return {loss, double(board.agenda.out_of_range)};
 }
 
@@ -33,13 +36,20 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
 
   const Run& run = board.run;
   board.agenda.start(run);
+#ifdef DEEP
+  if (run.taken == 0) stage_rows(run);
+#else
   stage_rows(run);
+#endif
   sync_cluster();
 
   StoredTile* state = run.state + block_rank() * STATE_TILES;
   FirstLayer first(shared, state);
   SecondLayer second(board, state + FIRST_LAYER_STATE);
   Optimizer optimizer(settings);
+#ifdef DEEP
+  for (int step = 0; ADAM && step < run.taken; step++) optimizer.start(run, {0}, 0);
+#endif
 
   for (Pass pass = {0}; pass.step() < run.steps(); pass = pass.next()) {
     first.forward(pass);

@@ -83,7 +83,7 @@ __device__ inline void begin(Kept& parameters, int index) {
 }
 
 template <typename Kept>
-__device__ inline void take_up(Kept& parameters, int index, const Place& place) {
+__device__ inline void take_up(Kept& parameters, int index, const Place& place, const Run&) {
   parameters.write(index, {place.read()});
   begin(parameters, index);
 }

@@ -16,12 +16,17 @@ struct Room {
 };
 
 template <typename Kept>
-__device__ inline void take_up(Kept& parameters, int index, const Place& place) {
-  parameters.write(index, {place.read()});
+__device__ inline void take_up(Kept& parameters, int index, const Place& place, const Run& run) {
+  if (run.taken > 0) {
+    parameters.restore(index);
+  } else {
+    parameters.write(index, {place.read()});
+  }
 }
 
 template <typename Kept>
 __device__ inline void hand_in(const Kept& parameters, int index, const Place& place) {
+  parameters.save(index);
   place.write(parameters.weight(index));
 }
 

@@ -16,7 +16,7 @@ class LastLayer {
   __device__ LastLayer(Board& board, StoredTile* state)
       : board(board), parameters(board.last_layer.with(state)) {
     for (int o = 0; keeps_tile() && o < OUTPUT_TILES; o++) {
-      take_up(parameters, index(o, kept_tile()), place(o, TILE));
+      take_up(parameters, index(o, kept_tile()), place(o, TILE), board.run);
     }
   }
 
@@ -65,8 +65,10 @@ class LastLayer {
   }
 
   __device__ void finish() const {
-    if (!keeps_tile() || (kept_tile() == BIAS && block_rank() > 0)) return;
-    for (int o = 0; o < OUTPUT_TILES; o++) hand_in(parameters, index(o, kept_tile()), place(o, 1));
+    const int bias_rows = block_rank() == 0;
+    for (int o = 0; keeps_tile() && o < OUTPUT_TILES; o++) {
+      hand_in(parameters, index(o, kept_tile()), place(o, bias_rows));
+    }
   }
 
  private:

@@ -15,8 +15,8 @@ class MiddleLayer {
       : board(board), parameters(board.middle_layer.with(state)) {
     for (int m = first_kept(); m < MIDDLE_TILES; m += WARPS) {
 #pragma unroll
-      for (int u = 0; u < UNIT_TILES; u++) take_up(parameters, index(m, u), place(m, u));
-      if (owns(m)) take_up(parameters, bias_index(m), bias_place(m, TILE));
+      for (int u = 0; u < UNIT_TILES; u++) take_up(parameters, index(m, u), place(m, u), board.run);
+      if (owns(m)) take_up(parameters, bias_index(m), bias_place(m, TILE), board.run);
     }
     publish();
   }
