@@ -36,6 +36,7 @@ class Benchmark:
 BENCHMARKS = {
     "conv-glu": Benchmark("conv_glu"),
     "gram": Benchmark("gram"),
+    "mlp-cpu": Benchmark("mlp_cpu", needs_gpu=False),
 }
 """In the order of the table."""
 

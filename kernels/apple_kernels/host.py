@@ -1,14 +1,15 @@
 """What decides the bits of a computation on the CPU, besides its code."""
 
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
 
 import torch
+
+from apple_kernels.machine import processor
+
+__all__ = ["no_denormals", "one_thread", "processor", "settings"]
 
 _SETTINGS = (
     "MKL_CBWR",
@@ -43,16 +44,3 @@ def no_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(was_flushing)
-
-
-@cache
-def processor() -> str:
-    """The libraries choose their code by the processor's model, not only by its instructions."""
-    cpuinfo = Path("/proc/cpuinfo")
-    if not cpuinfo.exists():
-        return f"{platform.machine()} {platform.processor()}"
-    first_core = cpuinfo.read_text().partition("\n\n")[0]
-    fields = (line.partition(":") for line in first_core.splitlines())
-    wanted = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
-    model = [value.strip() for name, _, value in fields if name.strip() in wanted]
-    return " ".join([platform.machine(), *model])

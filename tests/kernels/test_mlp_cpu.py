@@ -4,15 +4,17 @@ import pytest
 import torch
 
 from apple_kernels.mlp import backend, train
+from apple_kernels.settings import KernelSettings, using
 from tests.kernels.problems import Problem, same_bits
 
 WIDE = Problem(5000, (128,), 10, "adam", 64)
 
 
-@pytest.fixture(autouse=True)
-def _restore_settings():
+@pytest.fixture(autouse=True, params=[True, False], ids=["compiled", "operators"])
+def _each_loop(request):
     threads = torch.get_num_threads()
-    yield
+    with using(KernelSettings(compiled=request.param)):
+        yield
     torch.set_num_threads(threads)
     torch.set_flush_denormal(False)
 
@@ -37,6 +39,7 @@ def test_the_callers_treatment_of_denormals_is_kept(flushes):
 
 
 def test_a_setting_that_steers_the_libraries_is_part_of_the_fingerprint(monkeypatch):
-    before = backend(WIDE.mlp, WIDE.optimizer, "cpu")
-    monkeypatch.setenv("MKL_CBWR", "COMPATIBLE")
-    assert backend(WIDE.mlp, WIDE.optimizer, "cpu") != before
+    with using(KernelSettings(compiled=False)):
+        before = backend(WIDE.mlp, WIDE.optimizer, "cpu")
+        monkeypatch.setenv("MKL_CBWR", "COMPATIBLE")
+        assert backend(WIDE.mlp, WIDE.optimizer, "cpu") != before

@@ -1,4 +1,7 @@
-"""Train run after run on one CPU thread. For parallel shards, call it from several processes."""
+"""Train run after run on one CPU thread. For parallel shards, call it from several processes.
+
+The loop is compiled C. Where that cannot be had it is PyTorch's operators, with other bits.
+"""
 
 from collections.abc import Sequence
 
@@ -6,7 +9,7 @@ import torch
 from torch import Tensor
 
 from apple_kernels import host
-from apple_kernels.mlp import stepwise
+from apple_kernels.mlp import compiled, stepwise
 from apple_kernels.mlp.checks import check_indices
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
 
@@ -19,6 +22,8 @@ _HAS_ONEDNN = (
 
 
 def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
+    if code := compiled.library():
+        return f"{host.processor()}; {compiled.fingerprint(code)}"
     parts = [
         host.processor(),
         torch.backends.cpu.get_cpu_capability(),
@@ -32,6 +37,9 @@ def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
 def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     for run in runs:
         check_indices(mlp, run)
+    if code := compiled.library():
+        with host.one_thread(), host.no_denormals():
+            return [compiled.train(code, mlp, optimizer, run) for run in runs]
     matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     with host.one_thread(), host.no_denormals(), stepwise.full_precision(matmul):
         return [stepwise.train(mlp, optimizer, run, "cpu", _multiply) for run in runs]

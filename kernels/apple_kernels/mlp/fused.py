@@ -11,6 +11,7 @@ from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
 from apple_kernels.scratch import Scratch
+from apple_kernels.settings import units_note
 
 
 class _Settings(ctypes.Structure):
@@ -30,7 +31,10 @@ def can_train(mlp: Mlp) -> bool:
 
 
 def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
-    return launch.fingerprint(Layout.of(mlp, optimizer))
+    parts = [launch.fingerprint(plan := Layout.of(mlp, optimizer))]
+    if plan.tuned_units:
+        parts.append(units_note(layout.shape_name(mlp, optimizer), plan.tuned_units))
+    return "; ".join(parts)
 
 
 def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:

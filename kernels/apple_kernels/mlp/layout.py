@@ -1,9 +1,10 @@
 """Which problems the fused kernel covers, and the program that it is for each."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
+from apple_kernels import settings
 from apple_kernels.cuda import nvrtc
 from apple_kernels.mlp import program
 from apple_kernels.mlp.problem import Mlp, Optimizer
@@ -42,6 +43,19 @@ def covers(mlp: Mlp, private: bool = False) -> bool:
     return private and mlp.outputs <= _MOST_UNIT_TILES * TILE and mlp.inputs < held * _WARPS * TILE
 
 
+def shape_name(mlp: Mlp, optimizer: Optimizer) -> str:
+    """What a tuned layout is kept under."""
+    widths = "-".join(map(str, (mlp.inputs, *mlp.hidden, mlp.outputs)))
+    return f"{widths}/{optimizer.kind}/{optimizer.batch_size}"
+
+
+def choices(mlp: Mlp, optimizer: Optimizer) -> list[int]:
+    """How many hidden units a block may have, the usual number first."""
+    usual = replace(Layout.of(mlp, optimizer), tuned_units=None).unit_tiles * TILE
+    widths = range(TILE, _MOST_UNIT_TILES * TILE + 1, TILE) if len(mlp.hidden) == 1 else ()
+    return [usual, *(n for n in widths if n != usual and mlp.hidden[0] <= n * _MOST_BLOCKS)]
+
+
 @dataclass(frozen=True)
 class Layout:
     """How a run is spread over a cluster of blocks; `cuda/shape.cuh` derives the rest."""
@@ -52,12 +66,14 @@ class Layout:
     decays: bool
     proximal: bool = False
     private: bool = False
+    tuned_units: int | None = None
 
     @classmethod
     def of(cls, mlp: Mlp, optimizer: Optimizer, private: bool = False) -> "Layout":
         adam, decays = optimizer.kind == "adam", optimizer.weight_decay != 0
         batch_size = _SHORT_PASS if private else optimizer.batch_size
-        return cls(mlp, batch_size, adam, decays, optimizer.proximal != 0, private)
+        tuned = None if private else settings.current().block_units.get(shape_name(mlp, optimizer))
+        return cls(mlp, batch_size, adam, decays, optimizer.proximal != 0, private, tuned)
 
     @property
     def units(self) -> int:
@@ -77,6 +93,8 @@ class Layout:
     @property
     def unit_tiles(self) -> int:
         """The tiles of hidden units in a block. More blocks keep more of a run on the chip."""
+        if self.tuned_units:
+            return self.tuned_units // TILE
         if not self.mlp.hidden:
             return ceil(self.units / TILE)
         busy_planes = 1 if self.private else self.planes
