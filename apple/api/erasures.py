@@ -180,6 +180,10 @@ class Erasure(Body):
     """So far; in a dry run, how many would be."""
     stages_total: int
     """In the successors."""
+    estimated_seconds: float | None = None
+    """In a dry run, how long it would take on an idle registry. Null where nothing says."""
+    estimate_covers: Literal["request", "training"] | None = None
+    """Only the training, until `apple tune` has measured the rest."""
     revoked: list[Revocation]
     notes: list[str]
     jobs: list[int]

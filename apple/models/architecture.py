@@ -64,6 +64,8 @@ class Learned:
     loss: float
     sums: Checkpoint | None = None
     """What an `Additive` architecture can amend. No prediction reads it."""
+    costs: dict[str, float] | None = None
+    """Kept with the stage, to say how long amending it will take."""
 
 
 @dataclass(frozen=True)

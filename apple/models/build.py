@@ -36,6 +36,7 @@ class Output:
     seconds: float
     """Of the step that it shared with the other chains."""
     sums: Checkpoint | None = None
+    costs: dict[str, float] | None = None
 
 
 def build(
@@ -81,6 +82,14 @@ def _build(
             parents[index] = result.checkpoint
         seconds = time.perf_counter() - started
         yield [
-            Output(lesson.stage, result.checkpoint, result.loss, backend, seconds, result.sums)
+            Output(
+                lesson.stage,
+                result.checkpoint,
+                result.loss,
+                backend,
+                seconds,
+                result.sums,
+                result.costs,
+            )
             for lesson, result in zip(lessons, learned, strict=True)
         ]

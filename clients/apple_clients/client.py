@@ -19,6 +19,7 @@ from apple_clients.calls.segments import SegmentCalls
 from apple_clients.calls.sites import SiteCalls
 from apple_clients.calls.students import StudentCalls
 from apple_clients.calls.tokens import TokenCalls
+from apple_clients.calls.tuning import TuningCalls
 from apple_clients.connection import Connection
 from apple_clients.files import StrPath
 
@@ -36,6 +37,7 @@ class Client(
     CatalogCalls,
     ExportCalls,
     EventCalls,
+    TuningCalls,
 ):
     """Talks to the server at `url`, or works on the folder `home` with no server.
 

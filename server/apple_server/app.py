@@ -29,6 +29,7 @@ from apple_server.segments.routes import router as segments
 from apple_server.sites.routes import router as sites
 from apple_server.students.routes import router as students
 from apple_server.tokens.routes import router as tokens
+from apple_server.tuning.routes import router as tuning
 from apple_server.web import problems
 from apple_server.web.access import authenticate
 from apple_server.web.dependencies import Context
@@ -56,6 +57,7 @@ FEATURES = (
     events,
     backups,
     tokens,
+    tuning,
 )
 
 public = APIRouter()

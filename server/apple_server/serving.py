@@ -23,6 +23,7 @@ from apple_server.monitoring.logs import log_to_stderr
 from apple_server.settings import load_settings
 from apple_server.sites.keeper import Keeper, mark_offline
 from apple_server.tokens.service import issue_first, new_secret
+from apple_server.tuning.kept import worker_count
 from apple_server.web.dependencies import Context
 from apple_server.work import CHORES, JOBS
 from apple_server.workers.crew import Crew
@@ -122,7 +123,7 @@ def _open(
     settings.site_port = next((port for port in ports if port is not None), None)
     with ExitStack() as stack:
         store = stack.enter_context(open_store(settings))
-        crew = crew or stack.enter_context(closing(Crew(settings.workers)))
+        crew = crew or stack.enter_context(closing(Crew(worker_count(settings))))
         expire_sources(store)  # before anything is served
         context = Context(settings, store, crew, Line(settings), token)
         mark_offline(store, context.line)

@@ -1,6 +1,5 @@
 """The registry's settings, each read from an environment variable that starts with APPLE_."""
 
-import os
 from pathlib import Path
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
@@ -8,11 +7,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from apple.errors import AppleError
 from apple.limits import limits
+from apple_kernels.machine import cores
 from apple_server.monitoring.logs import Level
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Settings(BaseSettings):
@@ -29,7 +25,7 @@ class Settings(BaseSettings):
     """A bucket's, in place of the folder in the home."""
     jobs: bool = True
     """Whether this process takes jobs. Those that need its line to the sites, it always takes."""
-    workers: PositiveInt = Field(default_factory=_cores)
+    workers: PositiveInt = Field(default_factory=cores)
     """How many shards train at once on the CPU."""
     lease_seconds: PositiveFloat = 15
     """How long a job may be silent before another process takes it over."""

@@ -23,6 +23,7 @@ def test_a_dry_run_asks_nothing_and_erases_nothing_even_with_yes(apple, client, 
         outcome = apple("forget", "--all-datasets", "--subject", "7", "--dry-run", *extra)
         assert "Would erase 2 records" in outcome.out
         assert "risk:1" in outcome.out
+        assert "The training should take about" in outcome.out
     assert client.dataset("visits").records == 60
 
 

@@ -129,6 +129,8 @@ RULES = {
     "POST /backups": Rule(ADMINS, REGISTRY, {}, 422),
     "GET /backups": Rule(ADMINS, REGISTRY),
     "DELETE /backups/{backup_id}": Rule(ADMINS, REGISTRY, status=404),
+    "POST /tuning": Rule(ADMINS, REGISTRY, {"parts": []}, 422),
+    "GET /tuning": Rule(ADMINS, REGISTRY),
     "POST /tokens": Rule(ADMINS, REGISTRY, {"name": "admin-all", "role": "admin"}, 409),
     "GET /tokens": Rule(ADMINS, REGISTRY),
     "GET /tokens/self": Rule(EVERYONE, ANY),

@@ -165,6 +165,8 @@ def test_every_write_and_download_leaves_an_entry(registry, rows, tmp_path, no_t
     registry.create_dataset("wards", patients.schema())
     send("POST /sites", "site.invited", {"name": "west", "dataset": "wards"})
     send("POST /sites/revoke", "site.revoked", {"name": "west", "dataset": "wards"})
+    settle()
+    send("POST /tuning", "machine.tuned", {"parts": ["workers"]})
     send("POST /tokens", "token.created", {"name": "guest", "role": "reader"})
     send("DELETE /tokens/{name}", "token.revoked", name="guest")
 

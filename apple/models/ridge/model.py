@@ -1,5 +1,6 @@
 """Training, amending and asking a ridge model."""
 
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
@@ -123,6 +124,7 @@ class Ridge:
         return Sums.of(whole, spelled(np.concatenate(parts, 1), precision_K), device)
 
     def _learned(self, sums: Sums) -> Learned:
+        started = time.perf_counter()
         penalties = [penalty * self.features.unit**2 for penalty in self.recipe.penalties]
         sample = sums.sample.thinned()
         with host.one_thread():
@@ -137,4 +139,5 @@ class Ridge:
         if self.classes:
             found, loss = calibrate(solution.unseen_MC, sample.targets_M, sample.shares_M)
             tensors["calibration"] = np.array([found.softness, found.power])
-        return Learned(Checkpoint(tensors), loss, sums.to_checkpoint())
+        costs = {"solving_seconds": time.perf_counter() - started, "sums": len(sums.features_P)}
+        return Learned(Checkpoint(tensors), loss, sums.to_checkpoint(), costs)

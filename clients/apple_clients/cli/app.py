@@ -30,6 +30,7 @@ from apple_clients.cli import (
     students,
     tokens,
     training,
+    tuning,
     uploads,
     versions,
 )
@@ -75,6 +76,7 @@ COMMANDS: dict[str, Mapping[str, Callable[..., object]]] = {
         "worker": service.worker,
         "jobs": jobs.jobs,
         "cancel": jobs.cancel,
+        "tune": tuning.tune,
         "token create": tokens.create,
         "token list": tokens.list_,
         "token revoke": tokens.revoke,

@@ -14,6 +14,7 @@ from apple_clients.cli.output import (
     View,
     alerts,
     count,
+    duration,
     headline,
     moment,
     notes,
@@ -104,6 +105,10 @@ def aftermath(erasure: Erasure) -> View:
             yield f"Destroyed {destroyed} and retrained {trained}."
         else:
             yield f"So far it has retrained {trained} stages."
+    if erasure.estimated_seconds is not None:
+        about = f"should take about {duration(erasure.estimated_seconds)}."
+        whole = erasure.estimate_covers == "request"
+        yield f"It {about}" if whole else f"The training {about} `apple tune` measures the rest."
     if erasure.revoked:
         yield _revocations("to revoke" if erasure.dry_run else "revoked", erasure.revoked)
     yield from notes(erasure.notes)

@@ -111,6 +111,13 @@ def alerts(contents: Iterable[str]) -> Iterator[Text]:
     return (text(f"ALERT: {content}", "bold red") for content in contents)
 
 
+def duration(seconds: float) -> str:
+    for size, unit in ((3600, "h"), (60, "min"), (1, "s")):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
+
+
 def moment(when: datetime) -> str:
     return f"{when.astimezone():%Y-%m-%d %H:%M}"
 

@@ -37,6 +37,7 @@ from apple_server.storage.tables import (
 )
 from apple_server.students.costs import unaffordable_students
 from apple_server.students.tables import is_student
+from apple_server.tuning.foresight import Foresight
 
 
 def find_erasure(session: Session, caller: Caller, erasure_id: int) -> Erasure:
@@ -145,7 +146,11 @@ def _lost(session: Session, asks: Sequence[Ask]) -> Iterator[str]:
 
 
 def dry_run(
-    session: Session, matches: Matches, reason: api.Reason, sites: Sequence[Site] = ()
+    session: Session,
+    matches: Matches,
+    reason: api.Reason,
+    sites: Sequence[Site] = (),
+    foresight: Foresight | None = None,
 ) -> api.Erasure:
     """The plan of the successors, not carried out. `sites` are those that would be asked."""
     report = api.Erasure(
@@ -165,7 +170,9 @@ def dry_run(
         jobs=[],
     )
     for match in matches.found:
-        _foresee(session, match, reached_by(session, match.dataset.id, match.records), report)
+        _foresee(
+            session, match, reached_by(session, match.dataset.id, match.records), report, foresight
+        )
     for site in sites:
         dataset = session.get_one(Dataset, site.dataset_id).name
         report.sites.append(api.SiteAnswer(site=site.name, dataset=dataset, status="to_ask"))
@@ -178,7 +185,13 @@ def dry_run(
     return report
 
 
-def _foresee(session: Session, match: Match, found: Downstream, report: api.Erasure) -> None:
+def _foresee(
+    session: Session,
+    match: Match,
+    found: Downstream,
+    report: api.Erasure,
+    foresight: Foresight | None,
+) -> None:
     missing: set[bytes] = set()
     rebuilds = {
         version.id: _rebuild(session, match, version)
@@ -188,6 +201,8 @@ def _foresee(session: Session, match: Match, found: Downstream, report: api.Eras
     withdrawn = set(unaffordable(session, match.dataset.id, list(rebuilds.values())))
     students = [one.version for one in rebuilds.values() if is_student(one.version)]
     withdrawn |= set(unaffordable_students(session, students, withdrawn))
+    if foresight:
+        foresight.expect(session, match, [rebuilds[key] for key in rebuilds.keys() - withdrawn])
     listed = {(one.model, one.version) for one in report.revoked}
     for version in found.versions:
         aliases = [alias.name for alias in aliases_of(session, version)]

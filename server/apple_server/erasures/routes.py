@@ -14,24 +14,29 @@ from apple_server.erasures.sources import change_source
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Erasure
 from apple_server.web.access import Admin, Anyone, Eraser
-from apple_server.web.dependencies import Serial, StoreDep
+from apple_server.web.dependencies import CrewDep, Serial, StoreDep
 from apple_server.web.paging import Paging
 from apple_server.web.waiting import Wait, until
+from apple_server.workers.crew import Crew
 
 router = APIRouter(tags=["erasures"])
 DRY_RUN: dict[int | str, dict[str, Any]] = {200: {"model": api.Erasure, "description": "A dry run"}}
 
 
 @router.post("/forget", status_code=202, responses=DRY_RUN)
-def forget(body: api.Selection, store: StoreDep, caller: Eraser, response: Response) -> api.Erasure:
+def forget(
+    body: api.Selection, store: StoreDep, crew: CrewDep, caller: Eraser, response: Response
+) -> api.Erasure:
     """Takes data out of the dataset and of every model, and keeps it out."""
-    return _request(store, caller, "forget", body, response)
+    return _request(store, crew, caller, "forget", body, response)
 
 
 @router.post("/retire", status_code=202, responses=DRY_RUN)
-def retire(body: api.Selection, store: StoreDep, caller: Eraser, response: Response) -> api.Erasure:
+def retire(
+    body: api.Selection, store: StoreDep, crew: CrewDep, caller: Eraser, response: Response
+) -> api.Erasure:
     """Takes out data that is merely old or wrong. It leaves no tombstone."""
-    return _request(store, caller, "retire", body, response)
+    return _request(store, crew, caller, "retire", body, response)
 
 
 @router.post("/forget/list", status_code=202)
@@ -84,9 +89,14 @@ def update_source(
 
 
 def _request(
-    store: Store, caller: Caller, reason: api.Reason, selection: api.Selection, response: Response
+    store: Store,
+    crew: Crew,
+    caller: Caller,
+    reason: api.Reason,
+    selection: api.Selection,
+    response: Response,
 ) -> api.Erasure:
     if selection.dry_run:
         response.status_code = 200
-        return service.plan(store, caller, reason, selection)
+        return service.plan(store, crew, caller, reason, selection)
     return service.request(store, caller, reason, selection, [selection])[0]

@@ -16,6 +16,8 @@ from apple_server.erasures.selection import datasets_in, resolve
 from apple_server.erasures.tombstones import Tombstones, lift
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset
+from apple_server.tuning.foresight import Foresight
+from apple_server.workers.crew import Crew
 
 
 def request(
@@ -52,13 +54,17 @@ def request(
         ]
 
 
-def plan(store: Store, caller: Caller, reason: api.Reason, selection: api.Selection) -> api.Erasure:
+def plan(
+    store: Store, crew: Crew, caller: Caller, reason: api.Reason, selection: api.Selection
+) -> api.Erasure:
     with store.db.read() as session:
         datasets = _reach(session, caller, selection)
         (matches,) = resolve(session, store.pseudonyms, datasets, [selection])
         require_placed(session, datasets, selection, matches)
         sites = [question.site for question in questions(session, datasets, selection)]
-        report = dry_run(session, matches, reason, sites).with_ids(selection)
+        foresight = Foresight()
+        report = dry_run(session, matches, reason, sites, foresight).with_ids(selection)
+        foresight.tell(report, store.home, crew)
         report.notes += foresee_audit(session, datasets, matches) if selection.audit else ()
         return report
 

@@ -27,6 +27,7 @@ from apple_server.storage import tables
 from apple_server.storage.database import among
 from apple_server.storage.tables import Job, StageParent, State
 from apple_server.tasks.training import Assignment, Trained, amend, find_backend, train
+from apple_server.tuning.applying import kernel_settings, under
 
 LAUNCH_BYTES = 4 << 30
 """How much input the shards of one launch on a GPU may bring."""
@@ -77,10 +78,11 @@ class Build:
             partial(training, [self._assign(shard) for shard in group], self.device, cores)
             for group in groups
         ]
+        tuned = under(kernel_settings(self.lease.store.home, self.stages), tasks)
         # A training gives way to a forget at once. An erasure first ends the stage that it is on,
         # if that is still clean, or a stream of forgets would keep every one of them from ending.
         lease = self.lease.despite_forgets(self._is_clean) if self.lease.urgent else self.lease
-        for step in lease.run(lease.crew.trainers[self.device], tasks):
+        for step in lease.run(lease.crew.trainers[self.device], tuned):
             with lease.commit() as (session, job):
                 self._keep(session, job, step)
             self.lease.confirm()
@@ -209,6 +211,7 @@ class Build:
             backend=trained.backend.name,
             fingerprint=trained.backend.fingerprint,
             seconds=trained.seconds,
+            summary=trained.costs,
         )
         session.add(row)
         session.flush()

@@ -1,5 +1,6 @@
 """Scoring shards on the evaluation set, and keeping the figures."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -40,6 +41,7 @@ class Measured:
     records: dict[int, bytes]
     evaluations: int
     """How often the set had grown by then."""
+    seconds: float
 
 
 def evaluation_set(session: Session, caller: Caller, dataset_id: int) -> dict[int, bytes]:
@@ -64,8 +66,10 @@ def measure(
         blocks = rows_holding(store, session, dataset_id, members := members_of(records))
     sealed = [store.sealed(shard.blob_id) for shard in shards]
     task = partial(evaluate_stored, store.blobs, recipe, schema, sealed, blocks, members)
+    started = time.perf_counter()
     (scores,) = lease.run(lease.crew.trainers["cpu"], [task])
-    return Measured(scores, shards, records, evaluations) if scores else None
+    seconds = time.perf_counter() - started
+    return Measured(scores, shards, records, evaluations, seconds) if scores else None
 
 
 def keep(session: Session, job: Job, version: Version, measured: Measured | None) -> Scores | None:
@@ -73,7 +77,11 @@ def keep(session: Session, job: Job, version: Version, measured: Measured | None
     if not measured or measured.evaluations != session.get_one(Dataset, job.dataset_id).evaluations:
         return None
     piece = evaluation_slice(session, job.dataset_id, measured.records)
-    columns = {"slice_id": piece.id, "summary": measured.scores.model_dump()}
+    columns = {
+        "slice_id": piece.id,
+        "summary": measured.scores.model_dump(),
+        "seconds": measured.seconds,
+    }
     own_key = derived_key(KIND, measured.shards, piece.key)
     record_derived(session, job, version, KIND, own_key, measured.shards, **columns)
     return measured.scores

@@ -3,7 +3,7 @@
 It trusts no cache: placement, slices and keys are all made again from the blocks.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -13,6 +13,7 @@ from apple.data.schema import Schema
 from apple.federation.cohorts import is_cohort, plan
 from apple.graph.plan import Chain, Shard, Stage
 from apple.recipe import Device, Recipe
+from apple_kernels.settings import KernelSettings, run_using
 from apple_server.datasets.records import remaining
 from apple_server.errors import StoreError
 from apple_server.graph.cohorts import Cohort, members_in
@@ -28,6 +29,7 @@ from apple_server.storage.members import union, unpack
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Job, Model, Version
 from apple_server.tasks.training import Assignment, find_backend, read_checkpoint, train
+from apple_server.tuning.applying import kernel_settings, under
 
 Place = tuple[Shard, int]
 
@@ -39,6 +41,7 @@ class Replay:
     chain: Chain
     stages: Sequence[Stage]
     device: Device
+    settings: KernelSettings
 
 
 def verification_job(model: Model, version: Version) -> Job:
@@ -61,7 +64,7 @@ def verify(lease: Lease) -> None:
     wrong = dict(_faults(lease.store, chains, stored))
     cohorts = [chain for chain in chains if is_cohort(chain[0].shard.index)]
     chains = chains[: len(chains) - len(cohorts)]
-    here = _fingerprints(lease, recipe, schema, {stage.device for stage in stored.values()})
+    here = _fingerprints(lease, recipe, schema, stored.values())
     foreign = {
         place: f"built on another fingerprint: {stage.fingerprint}"
         for place, stage in stored.items()
@@ -70,11 +73,11 @@ def verify(lease: Lease) -> None:
 
     faulty = {shard for shard, _ in wrong}
     replays = [
-        Replay(chain, list(stages), device)
+        Replay(chain, list(stages), *means)
         for chain in chains
         if chain[0].shard not in faulty
-        for device, stages in groupby(chain, lambda s: here.get(stored[_place(s)].fingerprint))
-        if device
+        for means, stages in groupby(chain, lambda s: here.get(stored[_place(s)].fingerprint))
+        if means
     ]
     cohorts = [chain for chain in cohorts if chain[0].shard not in faulty]
     digests = dict(_replay(lease, recipe, schema, layout, replays, stored))
@@ -116,16 +119,18 @@ def _faults(
 
 
 def _fingerprints(
-    lease: Lease, recipe: Recipe, schema: Schema, devices: set[str]
-) -> dict[str, Device]:
+    lease: Lease, recipe: Recipe, schema: Schema, stages: Iterable[tables.Stage]
+) -> dict[str, tuple[Device, KernelSettings]]:
+    """Those that this machine has, under the settings that the stages were built with."""
     shapes = {recipe, *(recipe.of_shard(segment.shard) for segment in recipe.segments)}
-    return {
-        backend.fingerprint: device
-        for device in set(map(lease.crew.nearest, devices))
-        for backend in lease.run(
-            lease.crew.trainers[device], [partial(find_backend, s, schema, device) for s in shapes]
-        )
-    }
+    found = {}
+    for stage in {(stage.device, stage.fingerprint): stage for stage in stages}.values():
+        device = lease.crew.nearest(stage.device)
+        settings = kernel_settings(lease.store.home, [stage])
+        tasks = under(settings, [partial(find_backend, s, schema, device) for s in shapes])
+        for backend in lease.run(lease.crew.trainers[device], tasks):
+            found[backend.fingerprint] = device, settings
+    return found
 
 
 def _replay(
@@ -153,9 +158,13 @@ def _replay(
         )
 
     for device, pool in lease.crew.trainers.items():
-        own = [assign(replay) for replay in replays if replay.device == device]
+        own = [replay for replay in replays if replay.device == device]
         replaying = partial(train, lease.store.blobs, None, recipe, schema, secret=secret)
-        tasks = [partial(replaying, [one], device, lease.crew.cores_each(len(own))) for one in own]
+        cores = lease.crew.cores_each(len(own))
+        tasks = [
+            partial(run_using, one.settings, partial(replaying, [assign(one)], device, cores))
+            for one in own
+        ]
         for step in lease.run(pool, tasks):
             with lease.commit() as (_, job):
                 job.stages_done += len(step)

@@ -49,6 +49,7 @@ class Trained:
     sums: Sealed | None
     counted: int = 0
     """The records that its checkpoint says it has seen. In a private model, a noisy count."""
+    costs: dict[str, float] | None = None
 
 
 def read_checkpoint(blobs: Blobs, blob: Sealed) -> Checkpoint:
@@ -100,7 +101,9 @@ def amend(
     added, removed = (rows.filter(within(changed, own)) for own in (order.added, order.removed))
     if new := model.amend(read_checkpoint(blobs, order.sums), added, removed, device, cores):
         backend, seconds = model.backend(device), time.perf_counter() - started
-        output = Output(order.stage, new.checkpoint, new.loss, backend, seconds, new.sums)
+        output = Output(
+            order.stage, new.checkpoint, new.loss, backend, seconds, new.sums, new.costs
+        )
         yield [sealed_output(blobs, writer, output)]
 
 
@@ -127,4 +130,5 @@ def sealed_output(blobs: Blobs, writer: str | None, output: Output) -> Trained:
         seconds=output.seconds,
         sums=seal(output.sums),
         counted=output.checkpoint.records,
+        costs=output.costs,
     )

@@ -1,0 +1,107 @@
+"""What a forget takes besides its training, fitted to real forgets of made-up records."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apple.api.tuning import Forgets, Overheads, Tuning
+from apple.recipe import Device
+from apple_server.tasks.training import find_cuda
+from apple_server.tuning.estimate import Machine
+from apple_server.tuning.rehearsal import Forget, Rehearsal, rehearsing
+from apple_server.workers.crew import Crew
+
+ROWS = (400, 16_000)
+"""A small dataset shows the cost of a request and a stage, and a large one that of a cell."""
+LISTS = (1, 1, 1, 2, 4, 8, 40)
+BRIEF = {"arch": "mlp", "shards": 12, "slices": 4, "epochs": 1}
+SUMMED_ROWS, SUMMED = 3_000, 3
+"""The rows of a `ridge`, and how many forgets subtract from it."""
+SHARDS, SHARD_ROWS = 8, 500
+ON_A_GPU = ("mlp", "linear", "resnet", "cnn")
+USUAL = {
+    "request": 0.03,
+    "record": 1e-4,
+    "stage": 3e-3,
+    "cut_cell": 3e-8,
+    "rewritten_cell": 3e-8,
+    "loaded_cell": 3e-8,
+}
+"""Where the fit starts, and what decides between costs that the rehearsals cannot tell apart."""
+
+
+def measure_forgets(folder: Path, crew: Crew, tuning: Tuning) -> Forgets:
+    devices: list[Device] = ["cpu", "cuda"] if crew.has_cuda else ["cpu"]
+    start = _start_seconds()
+    with rehearsing(folder, crew) as rehearsal:
+        shared = dict(_shared(rehearsal)) if crew.has_cuda else {}
+        machine = replace(Machine.of(crew, tuning), shared=shared)
+        overheads = [
+            _overheads(rehearsal, machine, Overheads(device=device, kind=kind))
+            for device in devices
+            for kind in ("table", "image")
+        ]
+    return Forgets(overheads=overheads, start=start, shared=shared)
+
+
+def _start_seconds() -> float:
+    with closing(Crew(1)) as cold:
+        started = time.perf_counter()
+        cold.trainers["cpu"].call(find_cuda)
+        return time.perf_counter() - started
+
+
+def _shared(rehearsal: Rehearsal) -> Iterator[tuple[str, float]]:
+    """One shard against several. A back end's figure stands in for other architectures on it."""
+    for arch in ON_A_GPU:
+        rehearsal.add(arch, "image", SHARDS * SHARD_ROWS)
+        for again in (False, True):  # the first round compiles
+            rehearsal.train(arch, "cuda", again, arch=arch, shards=SHARDS, slices=1)
+            together = rehearsal.last_stage()
+            rehearsal.forget(arch, 1)
+        times = together.seconds / rehearsal.last_stage().seconds
+        part = min(max((SHARDS - times) / (SHARDS - 1), 0), 1)
+        yield from ((arch, part), (f"back end {together.backend}", part))
+
+
+def _overheads(rehearsal: Rehearsal, machine: Machine, blank: Overheads) -> Overheads:
+    forgets = []
+    for rows in ROWS:
+        rehearsal.add(name := f"{blank.device}-{blank.kind}-{rows}", blank.kind, rows)
+        rehearsal.train(name, blank.device, False, **BRIEF)
+        rehearsal.forget(name, 8)  # workers that only a forget needs are started
+        rehearsal.train(name, blank.device, True)
+        forgets += [rehearsal.forget(name, records) for records in LISTS]
+    fitted = fit(forgets, machine, blank)
+
+    rehearsal.add(name := f"{blank.device}-{blank.kind}-sums", blank.kind, SUMMED_ROWS)
+    rehearsal.train(name, blank.device, arch="ridge")
+    machine = replace(machine, overheads=[fitted])
+    unexplained = [
+        (one.seconds - machine.seconds(one.work)) / one.work.successors[0].amendments[0].sums
+        for one in (rehearsal.forget(name, 1) for _ in range(SUMMED))
+    ]
+    return fitted.model_copy(update={"sum": max(median(unexplained), 0)})
+
+
+def fit(forgets: Sequence[Forget], machine: Machine, blank: Overheads) -> Overheads:
+    """By relative error, and little moved by a forget that something else held up."""
+    from scipy.optimize import least_squares  # here, since it is slow to import
+
+    def costs(logs: NDArray[np.float64]) -> Overheads:
+        values = np.exp(logs) * list(USUAL.values())
+        return blank.model_copy(update=dict(zip(USUAL, values.tolist(), strict=True)))
+
+    def misses(logs: NDArray[np.float64]) -> NDArray[np.float64]:
+        tried = replace(machine, overheads=[costs(logs)])
+        ratios = [tried.seconds(forget.work) / forget.seconds for forget in forgets]
+        return np.concatenate([np.log(ratios), 0.02 * logs])
+
+    best = least_squares(misses, np.zeros(len(USUAL)), bounds=(-9, 9), loss="soft_l1", f_scale=0.1)
+    return costs(best.x)

@@ -1,0 +1,128 @@
+"""A registry of made-up records in a folder of its own, served as any other is."""
+
+import io
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+from sqlmodel import col, select
+
+from apple.api.erasures import Selection
+from apple_server.backups.opening import open_store
+from apple_server.erasures.reports import dry_run
+from apple_server.erasures.selection import datasets_in, resolve
+from apple_server.errors import UnavailableError
+from apple_server.settings import load_settings
+from apple_server.storage.store import Store
+from apple_server.storage.tables import Stage
+from apple_server.tuning.foresight import Foresight
+from apple_server.tuning.workload import Workload
+from apple_server.workers.crew import Crew
+
+
+@dataclass(frozen=True)
+class Forget:
+    work: Workload
+    """As its dry run saw it."""
+    seconds: float
+
+
+class Rehearsal:
+    def __init__(self, http: httpx.Client, store: Store) -> None:
+        self._http, self._store = http, store
+        self._keys: dict[str, Iterator[str]] = {}
+
+    def add(self, name: str, kind: str, rows: int) -> None:
+        file, options = ("made.npz", _images(rows)), "{}"
+        if kind == "table":
+            file, options = ("made.csv", _table(rows)), '{"target": "c0"}'
+        path = f"datasets/{name}"
+        self._call("POST", f"{path}/sources", files={"files": file}, data={"options": options})
+        keys = [record["key"] for record in self._pages(f"{path}/records")]
+        self._keys[name] = iter(np.random.default_rng(0).permutation(keys).tolist())
+
+    def train(self, name: str, device: str, rebuild: bool = False, **recipe: object) -> None:
+        order = {"dataset": name, "device": device, "recipe": recipe, "rebuild": rebuild}
+        self._await("jobs", self._call("POST", f"models/{name}/train", json=order))
+
+    def forget(self, name: str, records: int) -> Forget:
+        selection = Selection(dataset=name, records=tuple(islice(self._keys[name], records)))
+        with self._store.db.read() as session:
+            datasets, foresight = datasets_in(session, selection), Foresight()
+            (matches,) = resolve(session, self._store.pseudonyms, datasets, [selection])
+            dry_run(session, matches, "forget", foresight=foresight)
+        body, started = selection.model_dump(mode="json"), time.perf_counter()
+        self._await("forget", self._call("POST", "forget", json=body))
+        return Forget(foresight.workloads[0], time.perf_counter() - started)
+
+    def last_stage(self) -> Stage:
+        with self._store.db.read() as session:
+            return session.exec(select(Stage).order_by(col(Stage.id).desc()).limit(1)).one()
+
+    def _await(self, listing: str, begun: Any) -> None:
+        while begun["status"] in ("queued", "running"):
+            begun = self._call("GET", f"{listing}/{begun['id']}", params={"wait": 30})
+        if begun["status"] != "done":
+            raise _failure(begun["error"])
+
+    def _pages(self, path: str) -> Iterator[Any]:
+        query = {"limit": 1000}
+        while True:
+            page = self._call("GET", path, params=query)
+            yield from page["items"]
+            if not page["next_cursor"]:
+                return
+            query["cursor"] = page["next_cursor"]
+
+    def _call(self, method: str, path: str, **request: Any) -> Any:
+        answer = self._http.request(method, f"/v1/{path}", **request)
+        if not answer.is_success:
+            raise _failure(answer.json()["detail"])
+        return answer.json()
+
+
+@contextmanager
+def rehearsing(folder: Path, crew: Crew) -> Iterator[Rehearsal]:
+    from apple_server.serving import embedded  # here, since it serves the route that calls this
+
+    shutil.rmtree(folder, ignore_errors=True)  # what a crash has left
+    try:
+        with (
+            embedded(folder, crew) as endpoint,
+            open_store(load_settings(folder)) as store,
+            httpx.Client(base_url=endpoint.url, timeout=None, trust_env=False) as http,
+        ):
+            http.headers["Authorization"] = f"Bearer {endpoint.token}"
+            yield Rehearsal(http, store)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _failure(cause: str) -> UnavailableError:
+    return UnavailableError(f"A rehearsal on made-up records failed, so nothing was kept: {cause}")
+
+
+def _table(rows: int) -> bytes:
+    """Six numbers, and ten categories of growing variety."""
+    random = np.random.default_rng(0)
+    columns = {f"n{at}": random.integers(10 ** (at + 1), size=rows).tolist() for at in range(6)}
+    for at in range(10):
+        columns[f"c{at}"] = [f"kind {n}" for n in random.integers(2 + at * at, size=rows)]
+    lines = (",".join(map(str, row)) for row in (columns, *zip(*columns.values(), strict=True)))
+    return "\n".join(lines).encode()
+
+
+def _images(rows: int) -> bytes:
+    """Ink on a fifth of a small sheet."""
+    random, file = np.random.default_rng(0), io.BytesIO()
+    images_NHW = np.zeros((rows, 28, 28), np.uint8)
+    images_NHW[:, 6:22, 9:19] = random.integers(256, size=(rows, 16, 10), dtype=np.uint8)
+    np.savez(file, images=images_NHW, labels=np.arange(rows) % 10)
+    return file.getvalue()

@@ -1,0 +1,45 @@
+"""From a workload to seconds, and from rehearsed forgets to overheads."""
+
+from dataclasses import replace
+
+import pytest
+
+from apple.api.tuning import Overheads
+from apple_server.tuning.estimate import Machine
+from apple_server.tuning.forgets import fit
+from apple_server.tuning.rehearsal import Forget
+from apple_server.tuning.workload import Step, Successor, Workload
+
+BLANK = Overheads(device="cpu", kind="table")
+
+
+def workload(device, chains, rows=0):
+    cells = [10 * rows] * len(chains)
+    successor = Successor("mlp", device, "fused", chains, cells, cells)
+    return Workload("table", len(chains), [rows], 10, [successor])
+
+
+def test_on_the_cpu_shards_share_the_workers_and_run_faster_alone():
+    machine, chain = Machine(2, 2, crowding={1: 1, 2: 1.25}), [Step(5, 100, [100], shards=8)]
+    seconds = [machine.seconds(workload("cpu", [chain] * count)) for count in (1, 2, 3)]
+    assert seconds == [4, 5, 10]
+
+
+@pytest.mark.parametrize(("shared", "alone"), [(0, 2), (0.5, 3.2), (1, 8)])
+def test_on_the_gpu_a_shard_alone_takes_its_part_of_the_launch(shared, alone):
+    machine, chain = Machine(2, 2, shared={"mlp": shared}), [Step(8, 100, [100] * 4, shards=4)]
+    assert machine.seconds(workload("cuda", [chain])) == pytest.approx(alone)
+    assert machine.seconds(workload("cuda", [chain] * 4)) == pytest.approx(8)
+
+
+def test_the_fit_foretells_a_larger_forget_despite_one_that_was_held_up():
+    costs = BLANK.model_copy(update={"request": 0.2, "stage": 0.01, "loaded_cell": 1e-6})
+    true, chain = Machine(2, 2, overheads=[costs]), [Step(0.01, 100, [100], shards=4)]
+    works = [workload("cpu", [chain] * n, rows) for n in (1, 2, 4, 12) for rows in (30, 9000)]
+    forgets = [Forget(work, true.seconds(work)) for work in works]
+    forgets.append(Forget(works[0], 10 * forgets[0].seconds))
+
+    fitted = replace(true, overheads=[fit(forgets, Machine(2, 2), BLANK)])
+
+    larger = workload("cpu", [chain * 3] * 20, 50_000)
+    assert fitted.seconds(larger) == pytest.approx(true.seconds(larger), rel=0.1)
