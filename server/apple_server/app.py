@@ -4,7 +4,6 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI
-from fastapi.responses import RedirectResponse
 from pydantic.json_schema import models_json_schema
 
 from apple.api.base import Problem
@@ -12,6 +11,7 @@ from apple.limits import limits
 from apple_server.audits.routes import router as audits
 from apple_server.backups.routes import router as backups
 from apple_server.catalog.routes import router as catalog
+from apple_server.dashboard.routes import router as dashboard
 from apple_server.datasets.routes import router as datasets
 from apple_server.erasures.routes import router as erasures
 from apple_server.events.routes import router as events
@@ -74,11 +74,6 @@ async def get_limits() -> dict[str, int]:
     return dict(limits())
 
 
-@public.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
-
-
 class Service(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
@@ -95,6 +90,7 @@ def create_app(context: Context) -> FastAPI:
         title="APPLE",
         summary="A model registry that can take data back out of a model.",
         version=version("apple-registry"),
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -106,6 +102,7 @@ def create_app(context: Context) -> FastAPI:
     app.add_middleware(Observed, app.state.traffic)
     problems.install(app)
     app.include_router(public)
+    app.include_router(dashboard)
     app.include_router(monitoring)
     refusal = {"model": Problem, "description": "A problem document"}
     for feature in FEATURES:

@@ -17,8 +17,10 @@ from apple_server.storage.tables import Entry
 from apple_server.web.access import Eraser
 from apple_server.web.dependencies import Serial, StoreDep
 from apple_server.web.paging import Paging
+from apple_server.web.uploads import DESCRIBED
 
 router = APIRouter(tags=["receipts"])
+DESCRIBED.add(api.Statement)  # no body is one, but every envelope holds one
 
 
 @router.get("/forget/{erasure_id}/copies")

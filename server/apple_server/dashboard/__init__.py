@@ -1,0 +1,1 @@
+"""The dashboard as `server/dashboard` builds it, and its serving."""

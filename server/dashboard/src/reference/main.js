@@ -1,0 +1,5 @@
+import SwaggerUI from "swagger-ui-dist/swagger-ui-es-bundle.js";
+import "swagger-ui-dist/swagger-ui.css";
+
+// With a validator, the page would tell another host this registry's address.
+SwaggerUI({ url: "openapi.json", dom_id: "#reference", deepLinking: true, validatorUrl: null });

@@ -1,0 +1,14 @@
+import { Upload } from "lucide-react";
+import { Link } from "wouter";
+import { useRole } from "@/session/holder";
+import { to } from "@/shell/links";
+
+export function AddData({ dataset, isMinor }: { dataset?: string; isMinor?: boolean }) {
+  if (!useRole("trainer")) return null;
+  return (
+    <Link className={isMinor ? "button" : "button primary"} href={to.upload(dataset)}>
+      <Upload />
+      Add data
+    </Link>
+  );
+}

@@ -1,0 +1,135 @@
+import { useEffect, useRef, useState } from "react";
+import { Link, useLocation } from "wouter";
+import { useWrite } from "@/api/cache";
+import type { Shape } from "@/api/types";
+import { count, duration, some, whole } from "@/format";
+import { to } from "@/shell/links";
+import { Dialog } from "@/ui/Dialog";
+import { Facts, Figures } from "@/ui/Facts";
+import { Notes, Notice, Problem } from "@/ui/Notice";
+import { type Foresight, file, idsOf } from "./order";
+
+export function DryRun(foresight: Foresight) {
+  const { trace, plan } = foresight;
+  const [isAsking, setAsking] = useState(false);
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => heading.current?.focus(), []); // the button that had it is gone
+  const isFound = plan.status !== "no_match";
+  const earlier = [...new Set(trace.ids.flatMap((id) => id.erasures.map((one) => one.erasure)))];
+  return (
+    <section className="dry-run stack" aria-label="Dry run">
+      <div>
+        <p className="eyebrow">Dry run</p>
+        <h2 ref={heading} tabIndex={-1}>
+          {plan.records
+            ? `${count(plan.records, "record")} in ${count(trace.sources.length, "source")}`
+            : isFound
+              ? "Only the sites can tell"
+              : "Nothing matches"}
+        </h2>
+      </div>
+      {plan.records > 0 && (
+        <Figures
+          of={{
+            Destroys: (
+              <>
+                {whole(plan.stages_destroyed)}{" "}
+                <small>{plan.stages_destroyed === 1 ? "stage" : "stages"}</small>
+              </>
+            ),
+            Retrains: (
+              <>
+                {whole(plan.stages_trained)} <small>of {whole(plan.stages_total)}</small>
+              </>
+            ),
+            "Takes about": plan.estimated_seconds != null && duration(plan.estimated_seconds),
+          }}
+        />
+      )}
+      <Facts
+        of={{
+          "Found in": some(
+            trace.sources.map((source) => `${source.name} (${whole(source.records)})`),
+            4,
+          ),
+          Revokes: some(plan.revoked.map((one) => `${one.model}:${one.version}`)),
+          Moves: some(
+            plan.revoked
+              .filter((one) => !one.withdrawn)
+              .flatMap((one) => one.aliases.map((alias) => `${one.model}@${alias}`)),
+          ),
+          Asks: some(plan.sites?.flatMap(({ site }) => site ?? []) ?? []),
+          "Named by": earlier.length > 0 && (
+            <span className="row">
+              {earlier.slice(-5).map((id) => (
+                <Link key={id} href={to.request(id)}>
+                  request {id}
+                </Link>
+              ))}
+            </span>
+          ),
+        }}
+      />
+      <Notes tone="warn" of={warningsOf(foresight)} />
+      <Notes of={plan.notes} />
+      <div className="decision">
+        <button
+          type="button"
+          className={isFound ? "danger" : undefined}
+          onClick={() => setAsking(true)}
+        >
+          {isFound ? "Forget…" : "File the request anyway…"}
+        </button>
+      </div>
+      {isAsking && <Confirmation {...foresight} onClose={() => setAsking(false)} />}
+    </section>
+  );
+}
+
+function warningsOf({ trace, plan }: Foresight) {
+  const unmatched = plan.unmatched.flatMap(({ id }) => id ?? []);
+  const told = (names: string[] | undefined, text: string) =>
+    names?.length ? `${text}: ${some(names)}.` : null;
+  return [
+    told(unmatched, "Ids are matched letter for letter, and no record has"),
+    told(plan.unsearched, "Not searched, for want of a subject column"),
+    told(plan.waiting_for, "The request stays open until these sites are back online"),
+    trace.downloads.length
+      ? `Out of reach: ${count(trace.downloads.length, "download")}, which the receipt will list.`
+      : null,
+  ];
+}
+
+function Confirmation({ order, plan, onClose }: Foresight & { onClose: () => void }) {
+  const [, navigate] = useLocation();
+  const open = ([first, ...rest]: Shape<"Erasure">[]) =>
+    navigate(first?.id && !rest.length ? to.request(first.id) : "/requests");
+  const forget = useWrite(() => file(order), open);
+  const [kind, ids] = idsOf(order);
+  const noun = kind.slice(0, -1);
+  const action = (
+    <button
+      type="button"
+      className="danger"
+      disabled={forget.isPending}
+      onClick={() => forget.mutate()}
+    >
+      {forget.isPending ? "Filing…" : "Forget for good"}
+    </button>
+  );
+  return (
+    <Dialog
+      title={`Forget ${ids.length === 1 ? `the ${noun} ${ids[0]}` : count(ids.length, noun)}?`}
+      {...{ action, onClose }}
+    >
+      <p>
+        This destroys {count(plan.records, "record")} and {count(plan.stages_destroyed, "stage")},
+        and revokes {count(plan.revoked.length, "version")}
+        {plan.sites?.length ? ", besides whatever the sites hold" : ""}. The same data cannot be
+        added again until an admin allows it.
+      </p>
+      <Notice tone="warn">It cannot be cancelled or undone.</Notice>
+      <Problem of={forget.error} />
+    </Dialog>
+  );
+}

@@ -1,0 +1,29 @@
+import { whole } from "@/format";
+import type { Emphasis } from "@/graph/emphasis";
+import type { Graph } from "@/graph/graph";
+import type { Foresight } from "./order";
+
+/** The trace tells where the data is, and the dry run what becomes of each version. */
+export function marksOf(graph: Graph, { trace, plan }: Foresight): Emphasis {
+  const doomed = new Set(
+    [...trace.stages, ...trace.exports]
+      .filter(({ state }) => state !== "destroyed")
+      .map(({ id }) => id),
+  );
+  const taken = new Map(trace.sources.map((one) => [`${one.dataset} ${one.name}`, one.records]));
+  const revoked = new Map(plan.revoked.map((one) => [`${one.model}:${one.version}`, one]));
+  const [lit, remarks] = [new Set<string>(), new Map<string, string>()];
+  for (const node of graph.nodes.values()) {
+    const records = node.kind === "source" && taken.get(`${node.dataset} ${node.name}`);
+    const revocation = node.kind === "version" && revoked.get(node.name);
+    const stages = node.kind === "export" ? [Number(node.id.split(":")[1])] : (node.stages ?? []);
+    if (records) remarks.set(node.id, `${whole(records)} of ${whole(node.records)} to erase`);
+    if (revocation) remarks.set(node.id, revocation.withdrawn ? "to withdraw" : "to revoke");
+    if (node.kind === "export" && stages.some((id) => doomed.has(id)))
+      remarks.set(node.id, "to destroy");
+    if (remarks.has(node.id) || (!node.revoked && stages.some((id) => doomed.has(id))))
+      lit.add(node.id);
+  }
+  const fates = new Map([...doomed].map((id) => [id, "doomed" as const]));
+  return lit.size ? { lit, tone: "bad", fates, remarks } : {};
+}

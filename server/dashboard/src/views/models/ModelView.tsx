@@ -1,0 +1,120 @@
+import { useQuery } from "@tanstack/react-query";
+import { Boxes } from "lucide-react";
+import { Link, useLocation, useParams } from "wouter";
+import { api, body, everyPage } from "@/api/client";
+import { CALM, useVersion } from "@/api/queries";
+import type { Shape } from "@/api/types";
+import { to } from "@/shell/links";
+import { Empty } from "@/ui/Empty";
+import { Select } from "@/ui/Field";
+import { Loaded } from "@/ui/Loaded";
+import { Notes } from "@/ui/Notice";
+import { Page } from "@/ui/Page";
+import { Compare } from "./Compare";
+import { Downloads } from "./Downloads";
+import { ModelCard } from "./ModelCard";
+import { Overview } from "./Overview";
+import { Predict } from "./Predict";
+import { Traits } from "./Traits";
+import "./models.css";
+
+export type TabProps = {
+  model: Shape<"Model">;
+  versions: Shape<"Version">[];
+  version: Shape<"VersionDetail">;
+};
+
+const TABS = {
+  overview: { name: "Overview", Tab: Overview },
+  compare: { name: "Compare", Tab: Compare },
+  card: { name: "Model card", Tab: ModelCard },
+  predict: { name: "Predict", Tab: Predict },
+};
+
+export function ModelView() {
+  const { model: name = "", version: ref = "latest", tab = "overview" } = useParams();
+  const [, navigate] = useLocation();
+  const path = { model: name };
+  const whole = useQuery({
+    queryKey: ["model", name],
+    queryFn: () =>
+      Promise.all([
+        body(api.GET("/v1/models/{model}", { params: { path } })),
+        everyPage((query) => api.GET("/v1/models/{model}/versions", { params: { path, query } })),
+      ]),
+    refetchInterval: CALM,
+  });
+  const [model, versions = []] = whole.data ?? [];
+  const number = String(model?.aliases[ref] ?? ref);
+  const listed = versions.find((one) => String(one.version) === number);
+  const detail = useVersion({ model: name, version: number }, versions.length > 0);
+  const { Tab } = TABS[tab as keyof typeof TABS] ?? TABS.overview;
+  const actions = model && listed && (
+    <>
+      <Select
+        aria-label="Version"
+        value={number}
+        options={versionOptions(versions)}
+        onChange={(next) => navigate(to.model(name, next, tab))}
+      />
+      {listed.status === "ready" && !model.closed && <Downloads key={number} version={listed} />}
+    </>
+  );
+  return (
+    <Page
+      title={name}
+      badges={model && <Traits model={model} />}
+      lead={model?.description}
+      back={["Models", "/models"]}
+      actions={actions}
+    >
+      <Loaded query={whole}>
+        {([model]) =>
+          versions.length ? (
+            <>
+              <nav className="tabs" aria-label="Parts of the model">
+                {Object.entries(TABS).map(([key, one]) => (
+                  <Link
+                    key={key}
+                    href={to.model(name, ref, key)}
+                    aria-current={one.Tab === Tab && "page"}
+                  >
+                    {one.name}
+                  </Link>
+                ))}
+              </nav>
+              <Notes tone="warn" of={[listed && ending(listed), listed?.alert]} />
+              <Loaded query={detail}>
+                {(found) => (
+                  <Tab
+                    key={found.version}
+                    {...{ model, versions }}
+                    version={{ ...found, ...listed }}
+                  />
+                )}
+              </Loaded>
+            </>
+          ) : (
+            <Empty Icon={Boxes} title="No version yet" command={`apple train ${name}`}>
+              Its first training has not ended. <Link href="/jobs">Training</Link> shows how far it
+              has come.
+            </Empty>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}
+
+export function versionOptions(versions: Shape<"Version">[]) {
+  return versions.map(({ version, status, aliases }) => {
+    const aside = status === "ready" ? aliases.map((alias) => `@${alias}`).join(" ") : status;
+    return [String(version), `Version ${version}${aside && ` · ${aside}`}`] as const;
+  });
+}
+
+function ending({ status, successor, version }: Shape<"Version">) {
+  if (status === "ready") return null;
+  const cause = status === "revoked" ? "An erasure revoked" : "`apple gc` collected";
+  return `${cause} version ${version}, so its weights and scores are gone.${successor ? ` Version ${successor} took its place.` : ""}`;
+}
