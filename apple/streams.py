@@ -11,7 +11,9 @@ class Stream:
 
     def __init__(self, *name: int | str) -> None:
         key = hashlib.sha256(repr(name).encode()).digest()[:16]
-        self._bits = np.random.Philox(key=int.from_bytes(key, "little"))
+        self.key = int.from_bytes(key, "little")
+        """Of its Philox generator, for a kernel that draws the same words itself."""
+        self._bits = np.random.Philox(key=self.key)
 
     def bits(self, count: int, width: int) -> NDArray[np.int64]:
         """Whole numbers below 2 ** width, which is 63 at most."""

@@ -34,6 +34,7 @@ class Benchmark:
 
 
 BENCHMARKS = {
+    "cnn": Benchmark("cnn"),
     "conv-glu": Benchmark("conv_glu"),
     "gram": Benchmark("gram"),
     "mlp-cpu": Benchmark("mlp_cpu", needs_gpu=False),

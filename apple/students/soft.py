@@ -29,12 +29,10 @@ class Soft(Supervised[Any]):
     def made_up_targets(self) -> Tensor:
         return functional.one_hot(super().made_up_targets(), self.outputs).float()
 
-    def loss(self, module: nn.Module, batch: Tensors) -> Tensor:
+    @property
+    def temperature(self) -> float:
         teaching = self.recipe.teaching
-        heat = teaching.temperature if isinstance(teaching, Distillation) else 1.0
-        logits_BC = self.forward(module, batch[:-1]).float()
-        # The square keeps the gradients at one size, whatever the temperature (Hinton et al.).
-        return heat**2 * functional.cross_entropy(logits_BC / heat, batch[-1])
+        return teaching.temperature if isinstance(teaching, Distillation) else 1.0
 
 
 class Layers(TableNet):

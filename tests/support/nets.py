@@ -6,6 +6,7 @@ import pytest
 from apple.data.schema import Schema
 from apple.graph.plan import Shard, Slice, plan
 from apple.models.architecture import Lesson, architecture
+from apple.models.cnn.model import Cnn
 from apple.models.defaults import write_out
 from apple.models.features import Examples
 from apple.recipe import RecipeChoices
@@ -19,6 +20,13 @@ TINY = {
 }
 AUGMENTED = {"shift": 2, "warp": 0.2, "flip": True}
 QUICK = {"slices": 2, "epochs": 2, "batch_size": 16}
+
+
+class Unfused(Cnn):
+    """The same network, which a GPU trains as a module."""
+
+    def module(self):
+        return super().module()
 
 
 def pictures(count, seed=0, shape=SHAPE):

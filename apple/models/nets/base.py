@@ -109,9 +109,9 @@ class Net(ABC, Generic[Encoded]):
         learned: list[Learned] = []
         with repeatable.deterministic(self.poison):
             while waiting := lessons[len(learned) :]:
-                wave = waiting[: self._width(len(waiting), device)]
+                wave = waiting[: self._width(waiting, device)]
                 materials = [self.material(lesson) for lesson in wave]
-                results = self.carry_out(list(map(self._run, wave, materials)), device)
+                results = self._trained(wave, materials, device)
                 learned += map(self._learned, wave, materials, results)
         return learned
 
@@ -178,25 +178,37 @@ class Net(ABC, Generic[Encoded]):
         size = sum(tensor.nbytes for tensor in self.specimen() or ())
         return min(max(BATCHES_BYTES // size, 1), 64) if size else 1
 
-    def _width(self, wanted: int, device: Device) -> int:
+    def _width(self, waiting: Sequence[Lesson[Encoded]], device: Device) -> int:
         """How many stages train at once."""
-        return self._lanes.widen(self, wanted) if device == "cuda" and self._captures else 1
+        return self._lanes.widen(self, len(waiting)) if device == "cuda" and self._captures else 1
+
+    def _trained(
+        self, wave: Sequence[Lesson[Encoded]], materials: Sequence[Material], device: Device
+    ) -> list[Trained]:
+        return self.carry_out(list(map(self._run, wave, materials)), device)
 
     def _run(self, lesson: Lesson[Encoded], material: Material) -> Run:
-        stage, steps = lesson.stage, self.schedule(lesson)
-        shape = (len(steps.rates_T), self.recipe.batch_size)
-        rows_TB = np.resize(steps.order_M, shape).astype(np.int64)
-        draws = self.stream("draws", stage).bits(rows_TB.size * self.draws, 62)
-        first = Stream("weights", self.recipe.seed, stage.shard.stream(self.recipe))
+        rows_TB, rates_T = self._steps(lesson)
+        draws = self.stream("draws", lesson.stage).bits(rows_TB.numel() * self.draws, 62)
         return Run(
-            start=lesson.parent.tensors if lesson.parent else self.start(first),
+            start=self._origin(lesson),
             data=material.data,
-            rows_TB=torch.from_numpy(rows_TB),
-            draws_TBK=torch.from_numpy(draws.reshape(*shape, self.draws)),
-            rates_T=torch.from_numpy(steps.rates_T).float(),
-            noise=self.stream("noise", stage),
+            rows_TB=rows_TB.long(),
+            draws_TBK=torch.from_numpy(draws.reshape(*rows_TB.shape, self.draws)),
+            rates_T=rates_T,
+            noise=self.stream("noise", lesson.stage),
             batch=self.batch,
         )
+
+    def _steps(self, lesson: Lesson[Encoded]) -> tuple[Tensor, Tensor]:
+        """Each one's rows, and its rate."""
+        steps = self.schedule(lesson)
+        rows_TB = np.resize(steps.order_M, (len(steps.rates_T), self.recipe.batch_size))
+        return torch.from_numpy(rows_TB), torch.from_numpy(steps.rates_T).float()
+
+    def _origin(self, lesson: Lesson[Encoded]) -> Arrays:
+        first = Stream("weights", self.recipe.seed, lesson.stage.shard.stream(self.recipe))
+        return lesson.parent.tensors if lesson.parent else self.start(first)
 
     def _learned(self, lesson: Lesson[Any], material: Material, trained: Trained) -> Learned:
         if not trained.finite:

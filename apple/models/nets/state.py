@@ -54,8 +54,7 @@ def saved(own: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
     }
 
 
-@torch.no_grad()
-def load(own: Mapping[str, Tensor], stored: Mapping[str, NDArray[Any]]) -> None:
+def require_fit(own: Mapping[str, Tensor], stored: Mapping[str, NDArray[Any]]) -> None:
     needed = {PREFIX + name: tuple(tensor.shape) for name, tensor in own.items()}
     found = {name: array.shape for name, array in stored.items() if name.startswith(PREFIX)}
     if misfits := needed.items() ^ found.items():
@@ -63,5 +62,10 @@ def load(own: Mapping[str, Tensor], stored: Mapping[str, NDArray[Any]]) -> None:
             f"The stored weights do not fit the module, first at {min(misfits)[0]}. Install the "
             "code that trained them, or train again with --rebuild."
         )
+
+
+@torch.no_grad()
+def load(own: Mapping[str, Tensor], stored: Mapping[str, NDArray[Any]]) -> None:
+    require_fit(own, stored)
     for name, tensor in own.items():
         tensor.copy_(torch.from_numpy(np.require(stored[PREFIX + name], requirements="W")))

@@ -23,6 +23,11 @@ class Supervised(Net[Encoded]):
     def outputs(self) -> int:
         return 1 if self.schema.task == "regress" else len(self.schema.classes)
 
+    @property
+    def temperature(self) -> float | None:
+        """Where the targets are probabilities, [rows, classes]: what they were softened by."""
+        return None
+
     @abstractmethod
     def inputs(self, examples: Encoded, count: int | None, fitted: Arrays) -> Tensors:
         """Those of the first `count` examples, or of all."""
@@ -59,6 +64,9 @@ class Supervised(Net[Encoded]):
         outputs_BC, targets_B = self.forward(module, batch[:-1]).float(), batch[-1]
         if self.schema.task == "regress":
             return 0.5 * functional.mse_loss(outputs_BC[:, 0], targets_B)
+        if heat := self.temperature:
+            # The square keeps the gradients at one size, whatever the temperature (Hinton et al.).
+            return heat**2 * functional.cross_entropy(outputs_BC / heat, targets_B)
         return functional.cross_entropy(outputs_BC, targets_B)
 
     def predict(

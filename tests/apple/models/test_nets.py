@@ -17,11 +17,13 @@ from apple.models.exporting import to_onnx
 from apple.models.nets import state
 from apple.repeatable import seeded
 from apple.streams import Stream
+from apple_kernels import gemm
 from tests.support.nets import (
     AUGMENTED,
     DEVICES,
     SHAPE,
     TINY,
+    Unfused,
     examples_of,
     network,
     pictures,
@@ -39,7 +41,8 @@ def test_a_shard_has_the_same_bits_alone_as_among_others(arch, device):
     shards = range(12 if device == "cuda" else 3)
     net = network(arch=arch, **AUGMENTED)
     together = digests(train(net, shards, device))
-    assert net.backend(device).name == {"cpu": "cpu", "cuda": "graphs"}[device]
+    on_gpu = "fused" if (arch, device) == ("cnn", "cuda") and gemm.runs_here() else "graphs"
+    assert net.backend(device).name == {"cpu": "cpu", "cuda": on_gpu}[device]
     assert len(set(together)) == len(shards)
     for shard in (1, shards[-1]):
         torch.manual_seed(shard)
@@ -202,7 +205,7 @@ def test_a_captured_step_learns_what_an_eager_one_does():
         def specimen(self):
             return None
 
-    nets = [network(arch="cnn", kind=kind, dropout=0.0, shift=1) for kind in (Cnn, Eager)]
+    nets = [network(arch="cnn", kind=kind, dropout=0.0, shift=1) for kind in (Unfused, Eager)]
     assert [net.backend("cuda").name for net in nets] == ["graphs", "eager"]
     (captured,), (eager,) = (train(net, device="cuda") for net in nets)
     for name, tensor in eager.tensors.items():
@@ -212,7 +215,7 @@ def test_a_captured_step_learns_what_an_eager_one_does():
 @pytest.mark.gpu
 def test_a_lane_keeps_nothing_of_its_stage_and_goes_with_its_net():
     def held_after(shard):
-        net = network(arch="cnn")
+        net = network(arch="cnn", kind=Unfused)
         train(net, [shard], "cuda")
         (lane,) = net._lanes._lanes
         descent = lane.descent
