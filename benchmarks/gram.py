@@ -15,22 +15,15 @@ from benchmarks.kernel_figures import Figure, card, gpu_seconds, least_gpu_secon
 
 SHAPES = [(ROWS_AT_ONCE, 2_059), (ROWS_AT_ONCE, 4_099), (60_000, 2_059)]
 """A batch of images and one of text, with the default features and their classes; all of MNIST."""
+BATCHES = 60
 
 
-def compare(rows: int, width: int) -> Iterator[Figure]:
-    on_host = torch.randint(-128, 128, (rows, width), dtype=torch.int8)
-    values_ND, lower = on_host.cuda(), torch.ones(width, width, dtype=torch.bool).tril()
-    doubles_ND, lower_on_gpu = values_ND.double(), lower.cuda()
-
-    def peer_from_host() -> torch.Tensor:
-        doubles = on_host.cuda().double()
-        return (doubles.T @ doubles)[lower_on_gpu].int().cpu()
-
-    assert torch.equal(gram(on_host, "cuda"), peer_from_host())
-    pairs, case = width * (width + 1) // 2, f"{rows:,} x {width:,}"
-    yield Figure(
+def on_the_device(rows: int, width: int) -> Figure:
+    values_ND = torch.randint(-128, 128, (rows, width), dtype=torch.int8, device="cuda")
+    doubles_ND, pairs = values_ND.double(), width * (width + 1) // 2
+    return Figure(
         "gram",
-        case,
+        f"{rows:,} x {width:,}",
         gpu_seconds(lambda: fused.gram(values_ND, Scratch("cuda"))),
         "float64 matmul",
         gpu_seconds(lambda: doubles_ND.T @ doubles_ND, calls=2),
@@ -38,20 +31,35 @@ def compare(rows: int, width: int) -> Iterator[Figure]:
         card(),
         target=5,
     )
-    yield Figure(
-        "gram",
-        f"{case}, host to host",
-        gpu_seconds(lambda: gram(on_host, "cuda"), graphed=False, calls=2),
-        "float64 matmul",
-        gpu_seconds(peer_from_host, graphed=False, calls=2),
-        None,
-        card(),
-    )
+
+
+def host_to_host(width: int) -> Figure:
+    """Batch after batch, as `ridge` does it. Both keep their total on the device to the end."""
+    batches = torch.randint(-128, 128, (BATCHES, ROWS_AT_ONCE, width), dtype=torch.int8)
+    lower_DD = torch.ones(width, width, dtype=torch.bool, device="cuda").tril()
+
+    def ours() -> torch.Tensor:
+        total_P = torch.zeros(width * (width + 1) // 2, dtype=torch.int64, device="cuda")
+        for batch_ND in batches:
+            gram(batch_ND, "cuda", total_P)
+        return total_P.cpu()
+
+    def peer() -> torch.Tensor:
+        total_DD = torch.zeros(width, width, dtype=torch.float64, device="cuda")
+        for batch_ND in batches:
+            doubles_ND = batch_ND.cuda(non_blocking=True).double()
+            total_DD.addmm_(doubles_ND.T, doubles_ND)
+        return total_DD[lower_DD].long().cpu()
+
+    assert torch.equal(ours(), peer())
+    seconds, peer_seconds = (gpu_seconds(work, graphed=False, calls=1) for work in (ours, peer))
+    case = f"{BATCHES} batches of {ROWS_AT_ONCE:,} x {width:,}, host to host"
+    return Figure("gram", case, seconds, "float64 matmul", peer_seconds, None, card())
 
 
 def figures(data: Path = Path()) -> Iterator[Figure]:
-    for shape in SHAPES:
-        yield from compare(*shape)
+    yield from (on_the_device(*shape) for shape in SHAPES)
+    yield from (host_to_host(width) for rows, width in SHAPES if rows == ROWS_AT_ONCE)
 
 
 if __name__ == "__main__":

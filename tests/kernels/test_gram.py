@@ -53,6 +53,22 @@ def test_the_values_may_lie_anywhere_and_are_not_changed(device):
     assert torch.equal(values_ND.cpu(), drawn(50, 77))
 
 
+@on_each_device
+def test_a_total_keeps_the_first_sums_beyond_32_bits_and_the_rest_come_back(device):
+    total = torch.full((129 * 130 // 2,), 2**40, device=device)
+    batches = [drawn(300, 140), drawn(0, 129), drawn(7, 131, seed=1)]
+    for values_ND in batches:
+        assert torch.equal(gram(values_ND, device, total), in_float64(values_ND)[len(total) :])
+    shared_ND = torch.cat([values_ND[:, :129] for values_ND in batches])
+    assert torch.equal(total.cpu() - 2**40, in_float64(shared_ND).long())
+
+
+@pytest.mark.parametrize("total", [torch.zeros(3), torch.zeros(4, dtype=torch.int64)])
+def test_a_total_that_does_not_fit_is_refused(total):
+    with pytest.raises(ValueError, match=r"at most 3 torch\.int64"):
+        gram(drawn(5, 2), "cpu", total)
+
+
 def test_other_types_are_refused():
     with pytest.raises(ValueError, match=r"but are torch\.uint8"):
         gram(torch.zeros(2, 2, dtype=torch.uint8), "cpu")

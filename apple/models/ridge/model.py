@@ -19,7 +19,7 @@ from apple.models.architecture import Backend, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.ridge.calibration import Calibration, calibrate
 from apple.models.ridge.convolutions import Convolutions
-from apple.models.ridge.digits import spelled
+from apple.models.ridge.digits import Digits, spelled
 from apple.models.ridge.inputs import Examples, batches, features_of
 from apple.models.ridge.sample import Sample
 from apple.models.ridge.solving import solve
@@ -98,13 +98,13 @@ class Ridge:
         threads = 1 if self.recipe.backbone else min(cores, len(parts))
 
         def share(thread: int) -> Sums:
-            own = parts[thread::threads]
-            return reduce(Sums.plus, (self._batch_sums(batch, device) for batch in own))
+            own = (self._columns(batch, device) for batch in parts[thread::threads])
+            return Sums.over(own, 1 + self.features.width, device)
 
         with ThreadPoolExecutor(threads) as pool:
             return reduce(Sums.plus, pool.map(share, range(threads)))
 
-    def _batch_sums(self, rows: pa.Table, device: Device) -> Sums:
+    def _columns(self, rows: pa.Table, device: Device) -> tuple[Sample, Digits]:
         numbers_NK = features.numbers(rows, self.schema)
         targets_N = features.targets(rows, self.schema)
         digests = b"".join(rows[fields.DIGEST].to_pylist())
@@ -121,7 +121,7 @@ class Ridge:
             outputs_NC = np.where(outputs_NC == np.arange(self.classes), 0.0, np.nan)
         parts = (numbers_NK, outputs_NC)
         precision_K = np.repeat([NUMBER_BITS, TARGET_BITS], [part.shape[1] for part in parts])
-        return Sums.of(whole, spelled(np.concatenate(parts, 1), precision_K), device)
+        return whole, spelled(np.concatenate(parts, 1), precision_K)
 
     def _learned(self, sums: Sums) -> Learned:
         started = time.perf_counter()

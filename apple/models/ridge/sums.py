@@ -1,7 +1,8 @@
 """The sums of products over a shard's records. They are whole numbers, so subtracting is exact."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from apple.models.ridge.digits import Digits
 from apple.models.ridge.sample import Sample
 from apple.recipe import Device
 from apple_kernels.gram import gram
+from apple_kernels.scratch import Scratch
 
 ROWS_AT_ONCE = 1_024
 
@@ -29,12 +31,22 @@ class Sums:
     sample: Sample
 
     @classmethod
-    def of(cls, rows: Sample, digits: Digits, device: Device) -> "Sums":
-        """Of at most ROWS_AT_ONCE rows."""
+    def over(cls, batches: Iterable[tuple[Sample, Digits]], width: int, device: Device) -> "Sums":
+        """The features' sums stay on the device until the last batch is in them."""
+        with Scratch(device) as scratch:
+            total_P = scratch.empty(width * (width + 1) // 2, dtype=torch.int64).zero_()
+            others = reduce(cls.plus, (cls.of(*batch, device, total_P) for batch in batches))
+            return replace(others, features_P=total_P.to("cpu", copy=True).numpy())
+
+    @classmethod
+    def of(
+        cls, rows: Sample, digits: Digits, device: Device, total_P: torch.Tensor | None = None
+    ) -> "Sums":
+        """Of at most ROWS_AT_ONCE rows. With a total, `features_P` goes there and is left empty."""
         width = rows.features_MD.shape[1]
         columns = np.concatenate([rows.features_MD, digits.values_NT], axis=1)
-        sums = gram(torch.from_numpy(columns), device).numpy().astype(np.int64)
-        lower, rest = np.split(sums, [width * (width + 1) // 2])
+        sums = gram(torch.from_numpy(columns), device, total_P).numpy().astype(np.int64)
+        lower, rest = np.split(sums, [width * (width + 1) // 2 if total_P is None else 0])
         below = np.zeros((len(digits.names_T), columns.shape[1]), np.int64)
         below[np.tri(*below.shape, width, np.bool_)] = rest
         mixed_TD, half_TT = np.split(below, [width], axis=1)
