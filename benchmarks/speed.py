@@ -35,6 +35,8 @@ class Benchmark:
 
 BENCHMARKS = {
     "cnn": Benchmark("cnn"),
+    "grouped": Benchmark("grouped"),
+    "vote": Benchmark("vote"),
     "conv-glu": Benchmark("conv_glu"),
     "gram": Benchmark("gram"),
     "mlp-cpu": Benchmark("mlp_cpu", needs_gpu=False),

@@ -18,10 +18,11 @@ from tests.kernels.problems import (
     same_bits,
 )
 
-TOLERANCES = {"cpu": 2e-3, "torch": 2e-3, "fused": 1e-2}
+TOLERANCES = {"cpu": 2e-3, "torch": 2e-3, "fused": 1e-2, "grouped": 2e-2}
 TABLE = Problem(13, (64,), 1, "adam", 32, decays=True)
 CLASSES = Problem(15, (40,), 17, "sgd", 7, decays=True)
 DEEP = Problem(50, (33, 17), 3, "adam", 20, decays=True)
+DEEPER = replace(DEEP, hidden=(33, 17, 9))
 
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
@@ -35,7 +36,7 @@ def tensors(run):
 def test_training_agrees_with_autograd_in_float64(problem, device):
     mlp, optimizer, run = problem.mlp, problem.optimizer, problem.run()
     name = backend(mlp, optimizer, device).name
-    if name == "fused":
+    if name in ("fused", "grouped"):
         run = away_from_the_kink(mlp, run)
 
     [trained] = train(mlp, optimizer, [run], device)
@@ -58,7 +59,7 @@ def test_a_run_has_the_same_bits_alone_as_among_others(problem, device):
 
 
 @on_each_device
-@pytest.mark.parametrize("problem", [TABLE, DEEP], ids=str)
+@pytest.mark.parametrize("problem", [TABLE, DEEP, DEEPER], ids=str)
 def test_rows_outside_the_order_leave_no_trace(problem, device):
     run = problem.run()
     poison_1D = torch.full((1, problem.inputs), torch.nan)
@@ -72,7 +73,7 @@ def test_rows_outside_the_order_leave_no_trace(problem, device):
 
 
 @on_each_device
-@pytest.mark.parametrize("problem", [ONE_HIDDEN_LAYER[6], TABLE, DEEP], ids=str)
+@pytest.mark.parametrize("problem", [ONE_HIDDEN_LAYER[6], TABLE, DEEP, DEEPER], ids=str)
 def test_bits_do_not_depend_on_where_the_tensors_lie(problem, device):
     def misaligned(tensor):
         room = torch.empty(tensor.numel() + 1, dtype=tensor.dtype, device=device)
@@ -88,7 +89,7 @@ def test_bits_do_not_depend_on_where_the_tensors_lie(problem, device):
 
 
 @on_each_device
-@pytest.mark.parametrize("problem", [TABLE, DEEP], ids=str)
+@pytest.mark.parametrize("problem", [TABLE, DEEP, DEEPER], ids=str)
 def test_training_changes_no_tensor_of_a_run(problem, device):
     run = Run(*(tensor.to(device) for tensor in tensors(problem.run())))
     before = [tensor.clone() for tensor in tensors(run)]
@@ -122,17 +123,18 @@ def test_the_callers_precision_settings_neither_change_bits_nor_are_changed(devi
 
 
 @on_each_device
-def test_a_run_that_diverges_shows_it_and_spares_its_neighbours(device):
-    run = CLASSES.run()
+@pytest.mark.parametrize("problem", [CLASSES, DEEPER], ids=str)
+def test_a_run_that_diverges_shows_it_and_spares_its_neighbours(problem, device):
+    run = problem.run()
     wild = replace(run, rates_T=run.rates_T * 1e30)
-    [alone] = train(CLASSES.mlp, CLASSES.optimizer, [run], device)
-    diverged, neighbour = train(CLASSES.mlp, CLASSES.optimizer, [wild, run], device)
+    [alone] = train(problem.mlp, problem.optimizer, [run], device)
+    diverged, neighbour = train(problem.mlp, problem.optimizer, [wild, run], device)
     assert not diverged.weights_P.isfinite().all()
     assert same_bits(neighbour, alone)
 
 
 @on_each_device
-@pytest.mark.parametrize("problem", [CLASSES, DEEP], ids=str)
+@pytest.mark.parametrize("problem", [CLASSES, DEEP, DEEPER], ids=str)
 @pytest.mark.parametrize("field", ["order_M", "targets_N"])
 @pytest.mark.parametrize("side", ["below", "above"])
 def test_a_row_or_class_that_does_not_exist_is_refused(problem, field, side, device):

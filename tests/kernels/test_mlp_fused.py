@@ -106,7 +106,7 @@ def test_another_thread_and_stream_get_the_same_bits():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("problem", [TABLE, DEEP], ids=str)
+@pytest.mark.parametrize("problem", [TABLE, DEEP, replace(DEEP, hidden=(9, 9, 9))], ids=str)
 def test_no_row_stays_readable_in_freed_device_memory(problem):
     # Its bfloat16 form is the upper half of its float32 form, so one search finds both.
     planted = torch.tensor(1.3671875)

@@ -2,7 +2,7 @@
 
 import ctypes
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib.resources import files
 from math import ceil
@@ -28,18 +28,24 @@ def runs_here(device: torch.device | None = None) -> bool:
 
 
 class Program:
-    """The package's `kernels.cu`. Its product `some_name` is the type `SomeNameProduct` there."""
+    """A file of the package, then its headers. Product `some_name` is `SomeNameProduct` there."""
 
     def __init__(
-        self, package: str, constants: Mapping[str, int], products: Mapping[str, Product]
+        self,
+        package: str,
+        constants: Mapping[str, int],
+        products: Mapping[str, Product],
+        sources: Sequence[str] = ("kernels.cu",),
     ) -> None:
         lines = [f"constexpr int {name} = {value:d};\n" for name, value in constants.items()]
         for name, product in products.items():
             lines.append(product.declaration(f"{name.title().replace('_', '')}Product"))
-        self._source = (files(package) / "kernels.cu").read_text(encoding="utf-8")
+        own = {name: (files(package) / name).read_text(encoding="utf-8") for name in sources}
+        self._source = own.pop(sources[0])
         self._headers = {
             "gemm.cuh": (files("apple_kernels.gemm") / "gemm.cuh").read_text(encoding="utf-8"),
             "plan.cuh": "".join(lines),
+            **own,
         }
         self._products = products
         self._kernels: dict[tuple[str, int], Kernel] = {}
@@ -54,17 +60,23 @@ class Program:
         program = (*_OPTIONS, self._source, *self._headers.values())
         return hashlib.sha256("\0".join(program).encode()).hexdigest()[:16]
 
+    @property
+    def fingerprint(self) -> str:
+        """On this GPU. PyTorch's release fixes the exact build of NVRTC."""
+        compiler = f"torch {torch.__version__}; nvrtc {nvrtc.version()}"
+        return f"{torch.cuda.get_device_name()}; {compiler}; program {self.digest}"
+
     def multiply(self, name: str, tiles: int, call: ctypes.Structure, early: bool = False) -> None:
         """Queue a product. Its blocks take the tiles in turn."""
-        kernel = self._kernel(name, THREADS, self._products[name].shared_bytes)
+        kernel = self.kernel(name, THREADS, self._products[name].shared_bytes)
         kernel.launch(min(tiles, BLOCKS), call, early=early)
 
     def launch(self, name: str, threads: int, call: ctypes.Structure, early: bool = False) -> None:
         """Queue a plain kernel, with at least so many threads."""
-        kernel = self._kernel(name, PLAIN_THREADS, 0)
+        kernel = self.kernel(name, PLAIN_THREADS, 0)
         kernel.launch(ceil(threads / PLAIN_THREADS), call, early=early)
 
-    def _kernel(self, name: str, threads: int, shared_bytes: int) -> Kernel:
+    def kernel(self, name: str, threads: int, shared_bytes: int) -> Kernel:
         key = (name, torch.cuda.current_device())
         if key not in self._kernels:
             self._kernels[key] = Kernel(self.cubin, name, threads, shared_bytes)

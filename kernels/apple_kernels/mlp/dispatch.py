@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 import torch
 
+from apple_kernels.grouped import training as grouped
 from apple_kernels.mlp import cpu, fused, unfused
 from apple_kernels.mlp.checks import check_problem, check_shapes
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
@@ -24,7 +25,7 @@ class _Trainer(Protocol):
     def train(self, mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]: ...
 
 
-_TRAINERS: dict[str, _Trainer] = {"cpu": cpu, "fused": fused, "torch": unfused}
+_TRAINERS: dict[str, _Trainer] = {"cpu": cpu, "fused": fused, "grouped": grouped, "torch": unfused}
 
 
 def backend(mlp: Mlp, optimizer: Optimizer, device: Literal["cpu", "cuda"]) -> Backend:
@@ -49,4 +50,6 @@ def _choose(mlp: Mlp, device: Literal["cpu", "cuda"]) -> str:
         return "cpu"
     if not torch.cuda.is_available():
         raise ValueError("PyTorch finds no CUDA GPU here. Train on the CPU instead.")
-    return "fused" if fused.can_train(mlp) else "torch"
+    if fused.can_train(mlp):
+        return "fused"
+    return "grouped" if grouped.can_train(mlp) else "torch"
