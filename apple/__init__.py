@@ -13,11 +13,14 @@ if TYPE_CHECKING:
     from apple.protection.sets import Protected
 
 
-def load(file: str | PathLike[str]) -> "Predictor":
-    """The model in a file that `apple download` wrote. It predicts with no registry."""
+def load(file: str | PathLike[str], gpu: bool = True) -> "Predictor":
+    """The model in a file that `apple download` wrote. It predicts with no registry.
+
+    With `gpu`, large batches go to a GPU where there is one that the architecture can use.
+    """
     from apple.offline.opening import open_download
 
-    return open_download(file)
+    return open_download(file, gpu)
 
 
 def encoder(file: str | PathLike[str]) -> "Encoder":

@@ -103,6 +103,17 @@ class Averaged(Architecture[Encoded], Protocol):
 
 
 @runtime_checkable
+class Voting(Architecture[Encoded], Protocol):
+    def vote(
+        self, voters: Sequence[tuple[Checkpoint, float]], examples: Encoded
+    ) -> NDArray[np.float64] | None:
+        """The sum of each shard's `predict` times its share, made on a GPU.
+
+        None where there is no such GPU, or too little work for one.
+        """
+
+
+@runtime_checkable
 class Exportable(Architecture[Encoded], Protocol):
     def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
         """Adds its inputs and `predict` for each shard to the graph, and names their answers.

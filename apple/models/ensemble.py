@@ -14,10 +14,10 @@ from pydantic import Field
 from apple.api.predictions import Prediction
 from apple.data import rows as fields
 from apple.data.schema import Schema, column_key
-from apple.models.architecture import architecture
+from apple.models.architecture import Voting, architecture
 from apple.models.checkpoint import Checkpoint
 from apple.models.documents import surprise
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple.value import Value
 
 FILE_FORMAT = 1
@@ -44,6 +44,8 @@ class Ensemble:
     recipe: Recipe
     schema: Schema
     shards: Sequence[Checkpoint]
+    device: Device = "cpu"
+    """With `cuda` a large batch goes to a GPU, if there is one and the architecture votes there."""
 
     @property
     def shares(self) -> list[float]:
@@ -51,14 +53,25 @@ class Ensemble:
         records = sum(shard.records for shard in self.shards)
         return [shard.records / records for shard in self.shards]
 
-    def predict(self, rows: pa.Table) -> NDArray[np.float64]:
-        """The mean of the shards' answers, each weighted by the records that it has seen."""
+    def predict(self, rows: pa.Table, repeatably: bool = False) -> NDArray[np.float64]:
+        """The mean of the shards' answers, each weighted by the records that it has seen.
+
+        The CPU stands in for a GPU that is full, unless the last bits must be repeatable.
+        """
         model = architecture(self.recipe, self.schema)
         voters = list(zip(self.shards, self.shares, strict=True))
         answers = []
         for start in range(0, len(rows), ROWS_AT_ONCE):
-            examples = model.encode(rows.slice(start, ROWS_AT_ONCE))
-            answers.append(sum(model.predict(shard, examples) * share for shard, share in voters))
+            examples, mean_NC = model.encode(rows.slice(start, ROWS_AT_ONCE)), None
+            if self.device == "cuda" and isinstance(model, Voting):
+                try:
+                    mean_NC = model.vote(voters, examples)
+                except RuntimeError as error:
+                    # PyTorch's allocator, its start and the driver each raise a type of their own.
+                    if repeatably or "out of memory" not in str(error):
+                        raise
+            each = (model.predict(shard, examples) * share for shard, share in voters)
+            answers.append(sum(each) if mean_NC is None else mean_NC)
         return np.concatenate(answers)
 
     def predictions(self, rows: pa.Table) -> list[Prediction]:

@@ -22,6 +22,8 @@ class Profile:
     """Whether a GPU speeds it up. If not, it trains on the CPU's workers."""
     exports: bool = False
     """Whether its class is `Exportable`."""
+    votes: bool = False
+    """Whether its class is `Voting`."""
     reshapes: bool = False
     """Whether its shards may differ in `hidden` and `sparsity`."""
     additive: bool = False

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,8 @@ class ModelFileError(AppleError):
     """A file is missing, damaged, no model of APPLE's, or from a newer release."""
 
 
-def open_download(file: StrPath) -> Predictor:
-    return Predictor(open_ensemble(file))
+def open_download(file: StrPath, gpu: bool = True) -> Predictor:
+    return Predictor(replace(open_ensemble(file), device="cuda" if gpu else "cpu"))
 
 
 def open_ensemble(file: StrPath) -> Ensemble:

@@ -20,7 +20,15 @@ from apple.data import rows as fields
 from apple.data.schema import Schema
 from apple.errors import RecipeError
 from apple.graph.plan import settings_of
-from apple.models.architecture import Architecture, Averaged, Backend, Exportable, Learned, Lesson
+from apple.models.architecture import (
+    Architecture,
+    Averaged,
+    Backend,
+    Exportable,
+    Learned,
+    Lesson,
+    Voting,
+)
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.dense.model import Dense, _scaled
 from apple.models.nets.descent import Arrays
@@ -87,6 +95,11 @@ class Private(ABC, Generic[Plain]):
 
     def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
         return self.plain.predict(checkpoint, examples.plain)
+
+    def vote(
+        self, voters: Sequence[tuple[Checkpoint, float]], examples: Examples
+    ) -> NDArray[np.float64] | None:
+        return self.plain.vote(voters, examples.plain) if isinstance(self.plain, Voting) else None
 
     def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
         assert isinstance(self.plain, Exportable)

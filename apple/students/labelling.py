@@ -12,9 +12,10 @@ from apple import repeatable
 from apple.data.schema import Schema
 from apple.models.architecture import Backend, architecture
 from apple.models.checkpoint import RECORDS, Checkpoint
+from apple.models.dense import voting
 from apple.models.ensemble import Ensemble
 from apple.privacy.noise import Noise
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple.streams import Stream
 from apple.students.analysis import dependent_epsilon
 from apple.students.gnmax import confident_gnmax
@@ -35,14 +36,15 @@ class Labelled:
     figures: dict[str, float]
 
 
-def labelling_backend() -> Backend:
-    """Always the CPU, where predictions are made."""
-    return Backend("labels", "; ".join([*repeatable.fingerprint("cpu"), f"labels {PROCEDURE}"]))
+def labelling_backend(device: Device = "cpu") -> Backend:
+    """The CPU has a part on either device: it encodes the rows, and answers small batches."""
+    parts = [*repeatable.fingerprint("cpu"), f"labels {PROCEDURE}"]
+    return Backend("labels", "; ".join(parts + (voting.fingerprint() if device == "cuda" else [])))
 
 
 def by_distillation(teachers: Ensemble, rows: pa.Table) -> Labelled:
     with repeatable.deterministic():
-        answers_NC = teachers.predict(rows)
+        answers_NC = teachers.predict(rows, repeatably=True)
     return Labelled(Checkpoint({RECORDS: np.array([len(rows)]), ANSWERS: answers_NC}), {})
 
 

@@ -49,6 +49,7 @@ PROFILE = Profile(
     _problems,
     kinds=("table", "image", "text"),
     exports=True,
+    votes=True,
     reshapes=True,
     sites_send="weights",
     suits=lambda schema, named: schema.kind != "text" or "backbone" in named,

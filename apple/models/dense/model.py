@@ -18,6 +18,7 @@ from apple.graph.schedule import schedule
 from apple.models import features
 from apple.models.architecture import Backend, Learned, Lesson
 from apple.models.checkpoint import RECORDS, Checkpoint
+from apple.models.dense import voting
 from apple.models.dense.sparse import narrowed, train_sparse
 from apple.models.features import Examples
 from apple.models.scaling import Scaling
@@ -78,14 +79,18 @@ class Dense:
 
     def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
         inputs_ND = _scaled(examples, Scaling.stored(checkpoint, "numbers"), None)
-        # A segment has widths of its own, and a download does not say which shard is which.
-        biases = (checkpoint.tensors[f"layers.{i}.bias"] for i in range(len(self.mlp.hidden)))
-        hidden = tuple(map(len, biases)) if self.recipe.segments else self.mlp.hidden
-        mlp = replace(self.mlp, hidden=hidden)
-        outputs_NC = kernel.forward(mlp, self._weights(checkpoint), inputs_ND)
+        outputs_NC = kernel.forward(self._shape(checkpoint), self._weights(checkpoint), inputs_ND)
         if self.regress:
             return Scaling.stored(checkpoint, "target").undo(outputs_NC.numpy())
         return outputs_NC.double().softmax(1).numpy()
+
+    def vote(
+        self, voters: Sequence[tuple[Checkpoint, float]], examples: Examples
+    ) -> NDArray[np.float64] | None:
+        weights = sum(self._shape(shard).size for shard, _ in voters)
+        if not voting.is_worthwhile(len(examples.inputs_ND), weights):
+            return None
+        return voting.vote([self._voter(*voter) for voter in voters], examples)
 
     def onnx(self, graph: "Graph", shards: Sequence[Checkpoint], int8: bool) -> list[str]:
         from apple.models.dense.export import DenseGraph  # here, so that training loads no onnx
@@ -139,6 +144,18 @@ class Dense:
             for index, layer in enumerate(self.mlp.layers(weights_P))
             for part, tensor in zip(("weight", "bias"), layer, strict=True)
         }
+
+    def _voter(self, shard: Checkpoint, share: float) -> voting.Voter:
+        numbers = Scaling.stored(shard, "numbers")
+        target = Scaling.stored(shard, "target") if self.regress else None
+        return voting.Voter(self._shape(shard), self._weights(shard), share, numbers, target)
+
+    def _shape(self, checkpoint: Checkpoint) -> kernel.Mlp:
+        """A segment has widths of its own, and a download does not say which shard is which."""
+        if not self.recipe.segments:
+            return self.mlp
+        biases = (checkpoint.tensors[f"layers.{i}.bias"] for i in range(len(self.mlp.hidden)))
+        return replace(self.mlp, hidden=tuple(map(len, biases)))
 
     def _weights(self, checkpoint: Checkpoint) -> torch.Tensor:
         parts = [

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 from apple.api.predictions import Scores
 from apple.data.schema import Schema
 from apple.graph.plan import slice_key
+from apple.models.architecture import profile
 from apple.recipe import Recipe
 from apple_server.caller import OWNER, Caller
 from apple_server.datasets.records import rows_holding
@@ -65,9 +66,11 @@ def measure(
         evaluations = session.get_one(Dataset, dataset_id).evaluations
         blocks = rows_holding(store, session, dataset_id, members := members_of(records))
     sealed = [store.sealed(shard.blob_id) for shard in shards]
-    task = partial(evaluate_stored, store.blobs, recipe, schema, sealed, blocks, members)
+    on_gpu = profile(recipe.arch).votes and all(shard.device == "cuda" for shard in shards)
+    device = lease.crew.nearest("cuda" if on_gpu else "cpu")
+    task = partial(evaluate_stored, store.blobs, recipe, schema, sealed, blocks, members, device)
     started = time.perf_counter()
-    (scores,) = lease.run(lease.crew.trainers["cpu"], [task])
+    (scores,) = lease.run(lease.crew.trainers[device], [task])
     seconds = time.perf_counter() - started
     return Measured(scores, shards, records, evaluations, seconds) if scores else None
 

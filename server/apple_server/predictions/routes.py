@@ -1,6 +1,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -49,7 +50,7 @@ async def predict(
     view: ViewDep, request: Request, crew: CrewDep, settings: SettingsDep
 ) -> Predictions:
     """For rows in JSON, or for files."""
-    ask = partial(_patiently, view, settings)
+    ask = partial(_patiently, replace(view, for_worker=is_upload(request)), settings)
     if is_upload(request):
         async with receive_upload(request, view.store, ReadOptions) as (files, options):
             served, (predictions, notes) = await ask(
@@ -68,7 +69,7 @@ async def evaluate(
     """Scores the version on labelled files. Neither the files nor the scores are kept."""
     async with receive_upload(request, view.store, ReadOptions) as (files, options):
         served, (scores, notes) = await _patiently(
-            view,
+            replace(view, for_worker=True),
             settings,
             lambda shards: crew.readers.call(partial(evaluate_files, shards, files, options)),
         )

@@ -71,6 +71,8 @@ class View:
     caller: Caller
     model: str
     ref: str
+    for_worker: bool = False
+    """A worker may ask the GPU that trained the version. The service's own process opens none."""
 
     def answer(self, compute: Callable[[Ensemble], Result]) -> tuple[Served, Result]:
         while True:
@@ -115,9 +117,9 @@ class View:
         if not shards and not whole:
             raise (withheld if is_withheld(stages) else _nothing_to_ask)(session, model, version)
         checkpoints = [read_checkpoint(store.blobs, store.sealed(s.blob_id)) for s in shards]
-        return Served(
-            model, version, shards, Ensemble(recipe, schema, checkpoints), is_withheld(stages)
-        )
+        on_gpu = self.for_worker and version.device == "cuda"
+        ensemble = Ensemble(recipe, schema, checkpoints, "cuda" if on_gpu else "cpu")
+        return Served(model, version, shards, ensemble, is_withheld(stages))
 
     def _scores(self, session: Session) -> Evaluation:
         served = self.serve(session, whole=True)

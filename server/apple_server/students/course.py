@@ -109,10 +109,10 @@ class Course:
                 None
             )
         if not labels:
-            made = self.ask()
+            made = self.ask(device := self._labelling_device)
             with self.lease.commit() as (session, job):
                 piece = evaluation_slice(session, self.pool_id, self.records)
-                own = {"slice_id": piece.id, "started_from": None, "device": "cpu"}
+                own: dict[str, Any] = {"slice_id": piece.id, "started_from": None, "device": device}
                 labels = self._keep(session, job, 0, made, self.shards, own)
         if not student:
             made = self.learn(labels)
@@ -126,20 +126,28 @@ class Course:
         shards = [Progress((), list(stages[-1:]))]
         return Build(self.lease, self.recipe, self.schema, {}, self.device, None, progress=shards)
 
-    def ask(self) -> Made:
+    def ask(self, device: Device = "cpu") -> Made:
         """In PATE the shards of one number vote as one: a subject may be under several labels."""
         lease, as_one = self.lease, isinstance(self.recipe.teaching, Pate)
         voters: dict[int, list[Sealed]] = defaultdict(list)
         for shard in self.shards:
             voters[shard.shard if as_one else 0].append(lease.store.sealed(shard.blob_id))
         given = Recipe.model_validate(self.teachers.recipe), [*voters.values()], noise_secret(lease)
-        (made,) = lease.run(lease.crew.trainers["cpu"], [partial(self._room.label, *given)])
+        (made,) = lease.run(
+            lease.crew.trainers[device], [partial(self._room.label, *given, device)]
+        )
         return made
 
     def learn(self, labels: Stage) -> Made:
         task = partial(self._room.learn, self.lease.store.sealed(labels.blob_id), self.device)
         (made,) = self.lease.run(self.lease.crew.trainers[self.device], [task])
         return made
+
+    @property
+    def _labelling_device(self) -> Device:
+        """PATE asks too few rows for a GPU to gain anything."""
+        votes = profile(Recipe.model_validate(self.teachers.recipe).arch).votes
+        return self.device if votes and not isinstance(self.recipe.teaching, Pate) else "cpu"
 
     @cached_property
     def _room(self) -> Classroom:

@@ -45,7 +45,8 @@ def verify(lease: Lease) -> None:
         elif read_checkpoint(store.blobs, store.sealed(stage.blob_id)).digest() != stage.digest:
             reason = "its stored tensors do not have its digest"
         else:
-            made = course.learn(stages[0]) if stage.position else course.ask()
+            device = lease.crew.nearest(stage.device)
+            made = course.learn(stages[0]) if stage.position else course.ask(device)
             if made.backend.fingerprint != stage.fingerprint:
                 reason = f"built on another fingerprint: {stage.fingerprint}"
                 foreign.append(Finding.model_validate(place | {"reason": reason}))

@@ -18,7 +18,7 @@ from apple.models.documents import surprise
 from apple.models.ensemble import Ensemble
 from apple.models.sampling import sample
 from apple.models.scores import score_classes, score_documents, score_values
-from apple.recipe import Recipe
+from apple.recipe import Device, Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members
 from apple_server.tasks.arrow import Rows, conform, known_to
@@ -54,8 +54,9 @@ def evaluate_stored(
     shards: Sequence[Sealed],
     blocks: Sequence[Rows],
     members: Members,
+    device: Device = "cpu",
 ) -> Iterator[Scores | None]:
-    ensemble = Ensemble(recipe, schema, [read_checkpoint(blobs, shard) for shard in shards])
+    ensemble = Ensemble(recipe, schema, [read_checkpoint(blobs, shard) for shard in shards], device)
     yield score_rows(ensemble, (block.read(blobs, members)[0] for block in blocks))
 
 

@@ -37,7 +37,11 @@ class Classroom:
     pool: Sealed
 
     def label(
-        self, teachers: Recipe, voters: Sequence[Sequence[Sealed]], secret: bytes
+        self,
+        teachers: Recipe,
+        voters: Sequence[Sequence[Sealed]],
+        secret: bytes,
+        device: Device = "cpu",
     ) -> Iterator[Made]:
         from apple.students import labelling  # with torch, which only a worker loads
 
@@ -47,8 +51,8 @@ class Classroom:
             said = labelling.by_pate(teachers, opened, self.recipe, self.schema, rows, secret)
         else:
             shards = [shard for voter in opened for shard in voter]
-            said = labelling.by_distillation(Ensemble(teachers, self.schema, shards), rows)
-        backend, seconds = labelling.labelling_backend(), time.perf_counter() - started
+            said = labelling.by_distillation(Ensemble(teachers, self.schema, shards, device), rows)
+        backend, seconds = labelling.labelling_backend(device), time.perf_counter() - started
         yield Made(*self._kept(said.labels), backend, seconds, figures=said.figures or None)
 
     def learn(self, labels: Sealed, device: Device) -> Iterator[Made]:
