@@ -196,5 +196,6 @@ class Layout:
             "PRIVATE": self.private,
             "PRIVATE_AND_DEEP": self.private and deep,
             "STACK": self.private or deep,
+            "RESUMES": self.resumes,
         }
         return program.sources(self._main, frozenset(name for name in switches if switches[name]))

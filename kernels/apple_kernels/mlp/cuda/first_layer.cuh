@@ -16,7 +16,7 @@ class FirstLayer {
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) {
-#ifdef DEEP
+#ifdef RESUMES
         const Place place = {matrix(), first_unit(u), input_tile(turn) * TILE};
         take_up(parameters, turn * UNIT_TILES + u, place, board.run);
 #else

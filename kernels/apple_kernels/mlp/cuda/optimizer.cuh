@@ -56,7 +56,7 @@ class Parameters {
       }
     }
   }
-#ifdef DEEP
+#ifdef RESUMES
 
   // Between launches every plane lies in global memory.
   __device__ void save(int index) const {

@@ -21,7 +21,7 @@ struct Run {
   long long rows;
   long long length;  // of the order
   long long has_pixels;
-#ifdef DEEP
+#ifdef RESUMES
   long long taken;  // the steps of earlier launches, whose rows are staged and whose state is saved
 #endif
 
