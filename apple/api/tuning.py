@@ -61,12 +61,23 @@ class Overheads(Body):
     """For each of the sums from which `ridge` subtracts."""
 
 
+class Launches(Body):
+    """How the time of an architecture on the GPU goes with the shards that train together."""
+
+    shared: Annotated[float, Field(ge=0, le=1)] = 0
+    """The part of a step that further shards do not lengthen."""
+    setup: NonNegativeFloat = 0
+    """The seconds that a first step takes more, as to capture a graph."""
+    shard_setup: NonNegativeFloat = 0
+    """More of those, for each further shard."""
+
+
 class Forgets(Body):
     overheads: list[Overheads]
     start: NonNegativeFloat
     """The seconds until a worker that has yet to be started can train."""
-    shared: dict[str, Annotated[float, Field(ge=0, le=1)]]
-    """For an architecture on the GPU, the part of a step that further shards do not lengthen."""
+    launches: dict[str, Launches] = Field(default_factory=dict)
+    """By architecture, and by back end for the others."""
 
 
 class Tuning(Body):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from apple.api.tuning import Overheads
+from apple.api.tuning import Launches, Overheads
 from apple_server.tuning.estimate import Machine
 from apple_server.tuning.forgets import fit
 from apple_server.tuning.rehearsal import Forget
@@ -27,9 +27,17 @@ def test_on_the_cpu_shards_share_the_workers_and_run_faster_alone():
 
 @pytest.mark.parametrize(("shared", "alone"), [(0, 2), (0.5, 3.2), (1, 8)])
 def test_on_the_gpu_a_shard_alone_takes_its_part_of_the_launch(shared, alone):
-    machine, chain = Machine(2, 2, shared={"mlp": shared}), [Step(8, 100, [100] * 4, shards=4)]
+    machine = Machine(2, 2, launches={"mlp": Launches(shared=shared)})
+    chain = [Step(8, 100, [100] * 4, shards=4)]
     assert machine.seconds(workload("cuda", [chain])) == pytest.approx(alone)
     assert machine.seconds(workload("cuda", [chain] * 4)) == pytest.approx(8)
+
+
+def test_a_compilation_is_not_expected_again_but_setting_up_is():
+    second = Step(2, 100, [100], shards=1)
+    chains = [[replace(second, seconds=30, first=True, bound=second), second]]
+    machine = Machine(2, 2, launches={"back end fused": Launches(setup=0.5)})
+    assert [machine.seconds(workload(device, chains)) for device in ("cpu", "cuda")] == [4, 4.5]
 
 
 def test_the_fit_foretells_a_larger_forget_despite_one_that_was_held_up():

@@ -126,7 +126,7 @@ def test_an_estimate_is_the_recorded_seconds_and_then_the_tuned_overheads(regist
     registry.execute("UPDATE stage SET seconds = 120")
     assert estimate(registry, rows[0]) == (119, "training")
     costs = [Overheads(device="cpu", kind="table", request=2, stage=0.5)]
-    keep(registry.home, forgets=Forgets(overheads=costs, start=60, shared={}))
+    keep(registry.home, forgets=Forgets(overheads=costs, start=60))
     assert estimate(registry, rows[0]) == (121.5, "request")
     assert registry.forget("visits", records=rows[0].visit).estimated_seconds is None
 

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from apple.api.tuning import Overheads, Tuning
+from apple.api.tuning import Launches, Overheads, Tuning
 from apple_server.erasures.blocks import TASK_ROWS
 from apple_server.tuning.workload import Amendment, Step, Successor, Workload
 from apple_server.workers.crew import Crew
@@ -22,7 +22,7 @@ class Machine:
     workers: int
     cutters: int
     crowding: Mapping[int, float] = field(default_factory=lambda: {1: 1.0})
-    shared: Mapping[str, float] = field(default_factory=dict)
+    launches: Mapping[str, Launches] = field(default_factory=dict)
     overheads: Sequence[Overheads] = ()
 
     @classmethod
@@ -31,7 +31,7 @@ class Machine:
             crew.trainers["cpu"].size,
             crew.cutters.size,
             tuning.workers.crowding if tuning.workers else {1: 1.0},
-            tuning.forgets.shared if tuning.forgets else {},
+            tuning.forgets.launches if tuning.forgets else {},
             tuning.forgets.overheads if tuning.forgets else (),
         )
 
@@ -58,7 +58,7 @@ class Machine:
         tasks = [self._amending(one, count) + costs.sum * one.sums for one in successor.amendments]
         if successor.device == "cpu":
             tasks += [
-                load + sum(step.seconds / self._crowding(step.shards) for step in chain)
+                load + sum(self._on_one_core(step) for step in chain)
                 for load, chain in zip(loads, successor.chains, strict=True)
             ]
             training = side_by_side(tasks, self.workers) * self._crowding(len(tasks))
@@ -66,6 +66,10 @@ class Machine:
             training = sum(loads) + sum(tasks) + self._launches(successor)
         stages = sum(map(len, successor.chains))
         return cutting + training + costs.stage * stages + successor.in_turn
+
+    def _on_one_core(self, step: Step) -> float:
+        seconds = min(step.seconds, (step.bound or step).seconds)
+        return seconds * step.left / self._crowding(step.shards)
 
     def _crowding(self, tasks: int) -> float:
         counts, factors = zip(*sorted(self.crowding.items()), strict=True)
@@ -79,17 +83,25 @@ class Machine:
 
     def _launches(self, successor: Successor) -> float:
         """A GPU takes the next step of every chain at once."""
-        like_it = self.shared.get(f"back end {successor.backend}", 0.0)
-        shared = self.shared.get(successor.arch, like_it)
+        like_it = self.launches.get(f"back end {successor.backend}", Launches())
+        own = self.launches.get(successor.arch, like_it)
 
         def together(alone: Sequence[float]) -> float:
-            return shared * max(alone) + (1 - shared) * sum(alone)
+            return own.shared * max(alone) + (1 - own.shared) * sum(alone)
+
+        def setup(shards: int) -> float:
+            return own.setup + own.shard_setup * (shards - 1) if shards else 0
 
         def alone(step: Step) -> float:
-            return step.seconds * max(step.seen, 1) / max(together(step.launch), 1)
+            # Another machine may have set up faster than this one does.
+            seconds = max(step.seconds - step.first * setup(len(step.launch)), step.seconds / 10)
+            seconds *= max(step.seen, 1) / max(together(step.launch), 1)
+            return min(seconds, alone(step.bound)) if step.bound else seconds
 
-        launches = zip_longest(*successor.chains)
-        return sum(together([alone(step) for step in steps if step]) for steps in launches)
+        return setup(len(successor.chains)) + sum(
+            together([alone(step) * step.left for step in steps if step])
+            for steps in zip_longest(*successor.chains)
+        )
 
 
 def side_by_side(tasks: Iterable[float], workers: int) -> float:

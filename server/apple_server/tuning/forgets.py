@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 from numpy.typing import NDArray
 
-from apple.api.tuning import Forgets, Overheads, Tuning
+from apple.api.tuning import Forgets, Launches, Overheads, Tuning
 from apple.recipe import Device
 from apple_server.tasks.training import find_cuda
 from apple_server.tuning.estimate import Machine
@@ -24,7 +24,7 @@ BRIEF = {"arch": "mlp", "shards": 12, "slices": 4, "epochs": 1}
 SUMMED_ROWS, SUMMED = 3_000, 3
 """The rows of a `ridge`, and how many forgets subtract from it."""
 SHARDS, SHARD_ROWS = 8, 500
-ON_A_GPU = ("mlp", "linear", "resnet", "cnn")
+ON_A_GPU = ("mlp", "linear", "cnn", "resnet")
 USUAL = {
     "request": 0.03,
     "record": 1e-4,
@@ -40,14 +40,14 @@ def measure_forgets(folder: Path, crew: Crew, tuning: Tuning) -> Forgets:
     devices: list[Device] = ["cpu", "cuda"] if crew.has_cuda else ["cpu"]
     start = _start_seconds()
     with rehearsing(folder, crew) as rehearsal:
-        shared = dict(_shared(rehearsal)) if crew.has_cuda else {}
-        machine = replace(Machine.of(crew, tuning), shared=shared)
+        launches = dict(_launches(rehearsal)) if crew.has_cuda else {}
+        machine = replace(Machine.of(crew, tuning), launches=launches)
         overheads = [
             _overheads(rehearsal, machine, Overheads(device=device, kind=kind))
             for device in devices
             for kind in ("table", "image")
         ]
-    return Forgets(overheads=overheads, start=start, shared=shared)
+    return Forgets(overheads=overheads, start=start, launches=launches)
 
 
 def _start_seconds() -> float:
@@ -57,24 +57,33 @@ def _start_seconds() -> float:
         return time.perf_counter() - started
 
 
-def _shared(rehearsal: Rehearsal) -> Iterator[tuple[str, float]]:
-    """One shard against several. A back end's figure stands in for other architectures on it."""
+def _launches(rehearsal: Rehearsal) -> Iterator[tuple[str, Launches]]:
+    """One shard against several, in two steps of which the second is twice the work."""
+
+    def steps(arch: str, shards: int) -> tuple[str, float, float]:
+        recipe = {"arch": arch, "shards": shards, "slices": 2}
+        rehearsal.train(f"shards-{shards}", "cuda", True, f"{arch}-{shards}", **recipe)
+        first, *_, second = rehearsal.last_stages(2 * shards)
+        return first.backend, max(first.seconds - second.seconds / 2, 0), second.seconds
+
+    for shards in (1, SHARDS):
+        rehearsal.add(f"shards-{shards}", "image", shards * SHARD_ROWS)
     for arch in ON_A_GPU:
-        rehearsal.add(arch, "image", SHARDS * SHARD_ROWS)
-        for again in (False, True):  # the first round compiles
-            rehearsal.train(arch, "cuda", again, arch=arch, shards=SHARDS, slices=1)
-            together = rehearsal.last_stage()
-            rehearsal.forget(arch, 1)
-        times = together.seconds / rehearsal.last_stage().seconds
-        part = min(max((SHARDS - times) / (SHARDS - 1), 0), 1)
-        yield from ((arch, part), (f"back end {together.backend}", part))
+        steps(arch, 1)  # compiles
+        (backend, setup, alone), (_, setups, together) = steps(arch, 1), steps(arch, SHARDS)
+        found = Launches(
+            shared=min(max((SHARDS - together / alone) / (SHARDS - 1), 0), 1),
+            setup=setup,
+            shard_setup=max(setups - setup, 0) / (SHARDS - 1),
+        )
+        yield from ((arch, found), (f"back end {backend}", found))
 
 
 def _overheads(rehearsal: Rehearsal, machine: Machine, blank: Overheads) -> Overheads:
     forgets = []
     for rows in ROWS:
         rehearsal.add(name := f"{blank.device}-{blank.kind}-{rows}", blank.kind, rows)
-        rehearsal.train(name, blank.device, False, **BRIEF)
+        rehearsal.train(name, blank.device, False, name, **BRIEF)
         rehearsal.forget(name, 8)  # workers that only a forget needs are started
         rehearsal.train(name, blank.device, True)
         forgets += [rehearsal.forget(name, records) for records in LISTS]

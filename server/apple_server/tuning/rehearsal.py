@@ -48,9 +48,11 @@ class Rehearsal:
         keys = [record["key"] for record in self._pages(f"{path}/records")]
         self._keys[name] = iter(np.random.default_rng(0).permutation(keys).tolist())
 
-    def train(self, name: str, device: str, rebuild: bool = False, **recipe: object) -> None:
+    def train(
+        self, name: str, device: str, rebuild: bool = False, model: str = "", **recipe: object
+    ) -> None:
         order = {"dataset": name, "device": device, "recipe": recipe, "rebuild": rebuild}
-        self._await("jobs", self._call("POST", f"models/{name}/train", json=order))
+        self._await("jobs", self._call("POST", f"models/{model or name}/train", json=order))
 
     def forget(self, name: str, records: int) -> Forget:
         selection = Selection(dataset=name, records=tuple(islice(self._keys[name], records)))
@@ -62,9 +64,10 @@ class Rehearsal:
         self._await("forget", self._call("POST", "forget", json=body))
         return Forget(foresight.workloads[0], time.perf_counter() - started)
 
-    def last_stage(self) -> Stage:
+    def last_stages(self, count: int) -> list[Stage]:
+        """In the order of their making."""
         with self._store.db.read() as session:
-            return session.exec(select(Stage).order_by(col(Stage.id).desc()).limit(1)).one()
+            return [*session.exec(select(Stage).order_by(col(Stage.id).desc()).limit(count))][::-1]
 
     def _await(self, listing: str, begun: Any) -> None:
         while begun["status"] in ("queued", "running"):

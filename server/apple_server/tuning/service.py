@@ -36,6 +36,11 @@ NO_COMPILER = (
 def tune(
     settings: Settings, store: Store, crew: Crew, caller: Caller, order: api.Tune
 ) -> api.Tuning:
+    if "forgets" in order.parts and not settings.jobs:
+        raise ConflictError(
+            "With APPLE_JOBS off this process cannot rehearse a forget. "
+            "Run `apple tune` on a machine that takes the jobs, with no APPLE_URL."
+        )
     path = path_in(store.home)
     path.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
@@ -49,7 +54,9 @@ def tune(
             tuning.kernels = _kernels(store, crew)
         if "workers" in order.parts:
             if crew.trainers["cpu"].size < settings.workers:  # an earlier tuning chose fewer
-                tuning.workers = _workers(settings, stack.enter_context(_crew(settings.workers)))
+                tuning.workers = _workers(
+                    settings, stack.enter_context(closing(Crew(settings.workers)))
+                )
             else:
                 tuning.workers = _workers(settings, crew)
         if "forgets" in order.parts:
@@ -78,10 +85,6 @@ def _require_idle(store: Store) -> None:
             raise ConflictError(
                 f"Job {job.id} is running, and would spoil the timings. Tune once it has ended."
             )
-
-
-def _crew(workers: int) -> "closing[Crew]":
-    return closing(Crew(workers))
 
 
 def _trial(name: str, *arguments: object) -> Iterator[Any]:

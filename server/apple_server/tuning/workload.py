@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from sqlmodel import Session, col, func, select
 
@@ -33,12 +33,17 @@ class Step:
     """A stage to train again, and how its predecessor was trained."""
 
     seconds: float
-    """The predecessor's, less its share for the rows that go."""
     seen: int
     launch: Sequence[int]
     """The rows of each stage that those seconds covered, its own among them."""
     shards: int
     """How many that job trained."""
+    left: float = 1
+    """The share of its work that remains."""
+    first: bool = False
+    """It began a task, so its seconds hold the setting up, and perhaps a compilation."""
+    bound: "Step | None" = None
+    """For such a one, a step of that task that was no less work."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ class Workload:
             elif profile(recipe.arch).additive:
                 successor.amendments.append(history.amendment(version, own[-1], rows))
             else:
-                successor.chains.append(history.steps(recipe, own, shard))
+                successor.chains.append(list(history.steps(recipe, own, shard)))
                 successor.loaded_cells.append(rows * self.row_cells)
                 successor.cut_cells += [n * self.row_cells for n in _changed_slices(own, shard)]
         scored = select(Stage.seconds).filter_by(version_id=version.id, kind=SCORES)
@@ -130,29 +135,29 @@ class _History:
     def __init__(self, session: Session, stages: Sequence[Stage]) -> None:
         self._session = session
         self._launches: dict[tuple[int, float], list[int]] = defaultdict(list)
-        self._shards: dict[int, set[tuple[str, int]]] = defaultdict(set)
+        self._chains: dict[int, dict[Shard, list[Stage]]] = defaultdict(lambda: defaultdict(list))
         jobs = {stage.job_id for stage in stages}
         built = select(Stage).where(col(Stage.job_id).in_(jobs), Stage.kind == "checkpoint")
-        for stage in session.exec(built):
+        for stage in session.exec(built.order_by(col(Stage.id))):
             self._launches[stage.job_id, stage.seconds].append(stage.seen)
-            self._shards[stage.job_id].add((stage.label, stage.shard))
+            self._chains[stage.job_id][Shard(stage.label, stage.shard)].append(stage)
 
-    def steps(self, recipe: Recipe, before: Sequence[Stage], shard: Progress) -> list[Step]:
-        steps = []
+    def steps(self, recipe: Recipe, before: Sequence[Stage], shard: Progress) -> Iterator[Step]:
         for stage in shard.missing:
             old = min(before, key=lambda old: abs(old.position - stage.position))
-            # A process's first step also compiles. By hash, no stage is more work than the next.
-            later = [] if recipe.slice_by else [s for s in before if s.position > old.position]
-            alike = [s.seconds for s in later[:1] if s.job_id == old.job_id]
             least = recipe.min_steps * recipe.batch_size * (old.position + 1) / len(before)
-            new_work, old_work = (
-                max(recipe.epochs * n, n, least, 1) for n in (stage.seen, old.seen)
-            )
-            left = 1 if recipe.epsilon else new_work / old_work
-            launch = self._launches[old.job_id, old.seconds]
-            shards = len(self._shards[old.job_id])
-            steps.append(Step(min([old.seconds, *alike]) * left, old.seen, launch, shards))
-        return steps
+            work, former = (max(recipe.epochs * n, n, least, 1) for n in (stage.seen, old.seen))
+            step = replace(self._step(old), left=1 if recipe.epsilon else work / former)
+            first, *later = self._chains[old.job_id][stage.shard]
+            if first.id == old.id:
+                # By hash, no stage is more work than the next.
+                bound = self._step(later[0]) if later and not recipe.slice_by else None
+                step = replace(step, first=True, bound=bound)
+            yield step
+
+    def _step(self, old: Stage) -> Step:
+        launch = self._launches[old.job_id, old.seconds]
+        return Step(old.seconds, old.seen, launch, len(self._chains[old.job_id]))
 
     def amendment(self, version: Version, old: Stage, rows: int) -> Amendment:
         if not old.summary:
@@ -163,5 +168,5 @@ class _History:
         own = col(Stage.job_id).in_(trainings), Stage.backend == old.backend, Stage.seen > 0
         rates = select(func.max((col(Stage.seconds) - solving) / col(Stage.seen))).where(*own)
         row_seconds = max(self._session.exec(rates).one() or 0, 0)
-        changed, shards = min(old.seen - rows, rows), len(self._shards[old.job_id])
+        changed, shards = min(old.seen - rows, rows), len(self._chains[old.job_id])
         return Amendment(solving, row_seconds, changed, old.summary["sums"], shards)

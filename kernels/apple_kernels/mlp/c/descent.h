@@ -1,5 +1,6 @@
 // The optimizers. A row's gradient is spent while it is still in the nearest cache.
 
+#pragma once
 #include "problem.h"
 
 typedef struct {

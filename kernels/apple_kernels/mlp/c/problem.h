@@ -1,5 +1,6 @@
 // What compiled.py hands over. It makes every buffer, and zeroes it before and afterwards.
 
+#pragma once
 #include "products.h"
 
 // The bias is the last row of the weights, and meets an input that is always 1.

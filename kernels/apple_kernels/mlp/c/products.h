@@ -1,6 +1,7 @@
 // Matrix products, dense and sparse. Each sum is one chain of fused multiply-adds in the order of
 // its index, and a zero leaves a chain as it was. So the two give the same bits, however tiled.
 
+#pragma once
 #include "vector.h"
 
 // Rows begin `stride` floats apart, and are padded with zeros to whole vectors.

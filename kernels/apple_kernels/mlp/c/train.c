@@ -1,44 +1,8 @@
 // One run, from its first step to its last, on the calling thread.
 
+#include "batch.h"
 #include "descent.h"
-
-static const char *input_row(const Problem *problem, int64_t position, int64_t *bytes) {
-  *bytes = problem->layers->inputs * (problem->pixels ? 1 : 4);
-  return (const char *)problem->inputs + problem->order[position] * *bytes;
-}
-
-static void read_row(const Problem *problem, int64_t position, float *restrict out) {
-  int64_t bytes, inputs = problem->layers->inputs;
-  // Rows come in a random order, which the processor cannot foresee.
-  const char *coming = input_row(problem, MIN(position + 4, problem->length - 1), &bytes);
-  for (int64_t at = 0; at < MIN(bytes, 1024); at += 64) __builtin_prefetch(coming + at);
-
-  const uint8_t *restrict row = (const uint8_t *)input_row(problem, position, &bytes);
-  if (problem->pixels)
-    for (int64_t i = 0; i < inputs; i++) out[i] = row[i] * (1.0f / 255);
-  else
-    memcpy(out, row, bytes);
-  out[inputs] = 1;
-}
-
-// Lists what is not zero in each row of the batch, and marks it in each column.
-static void list_batch(const Problem *problem, int64_t start, int64_t size) {
-  const Layer layer = *problem->layers;
-  memset(problem->marks, 0, (size + 63) / 64 * 2 * layer.values.stride * sizeof(uint32_t));
-  for (int64_t b = 0; b < size; b++) {
-    float *dense = row_of(layer.values, b);
-    read_row(problem, start + b, dense);
-    List row = list_of(problem->rows, b);
-    uint32_t *words = problem->marks + b / 32 * layer.values.stride;
-    int count = 0;
-    for (int64_t at = 0; at <= layer.inputs; at += LANES) {
-      Floats lanes = AT(dense + at);
-      count += pack_nonzero(lanes, at, row.values + count, row.places + count);
-      INTS_AT(words + at) |= (lanes != 0) & (int32_t)(1u << b % 32);
-    }
-    problem->rows.counts[b] = count;
-  }
-}
+#include "loss.h"
 
 static void forward_dense(const Layer *layer, int64_t size) {
   Factors values = {layer->values.cells, layer->values.stride, 1};
@@ -63,40 +27,6 @@ static void rectify(const Layer layer, int64_t size) {
   }
 }
 
-// Each of these two writes the last layer's errors, and returns the sum of the rows' losses.
-static double cross_entropy(const Layer last, const int64_t *targets, const int32_t *rows,
-                            int64_t size) {
-  double loss = 0;
-  for (int64_t b = 0; b < size; b++) {
-    float *logits = row_of(last.sums, b), *errors = row_of(last.errors, b), top = logits[0];
-    for (int64_t c = 1; c < last.outputs; c++) top = logits[c] > top ? logits[c] : top;
-    for (int64_t at = 0; at < last.outputs; at += LANES)
-      AT(errors + at) = exponential(AT(logits + at) - top);
-    loss += top - logits[targets[rows[b]]];
-  }
-  // A loop of its own, so that no row waits for the long chain of the one before.
-  for (int64_t b = 0; b < size; b++) {
-    float *errors = row_of(last.errors, b), total = 0;
-    for (int64_t c = 0; c < last.outputs; c++) total += errors[c];
-    float share = 1 / (total * size);
-    for (int64_t c = 0; c < last.width; c++) errors[c] = c < last.outputs ? errors[c] * share : 0;
-    errors[targets[rows[b]]] -= 1.0f / size;
-    loss += __builtin_logf(total);
-  }
-  return loss;
-}
-
-static double squared_error(const Layer last, const float *targets, const int32_t *rows,
-                            int64_t size) {
-  double loss = 0;
-  for (int64_t b = 0; b < size; b++) {
-    float miss = *row_of(last.sums, b) - targets[rows[b]];
-    *row_of(last.errors, b) = miss / size;
-    loss += 0.5 * miss * miss;
-  }
-  return loss;
-}
-
 static void pass_errors_back(const Layer layer, const Layer before, int64_t size) {
   transpose(layer.transposed, layer.weights, layer.inputs, layer.outputs);
   Factors errors = {layer.errors.cells, layer.errors.stride, 1};
@@ -118,12 +48,17 @@ static void learn_dense(const Problem *problem, const Layer layer, Step step, in
   }
 }
 
-static void learn_sparse(const Problem *problem, Step step, int64_t size) {
+static void learn_sparse(const Problem *problem, Step step, int64_t start, int64_t size) {
   const Layer layer = *problem->layers;
   float *gradient = problem->gradient.cells;
+  int64_t coming = 0, from = 0;
   for (int64_t at = 0; at < layer.width; at += problem->strip) {
     int64_t count = MIN(problem->strip, layer.width - at);
     for (int64_t input = 0; input <= layer.inputs; input++) {
+      // The next batch is fetched a little at a time, behind the arithmetic.
+      ask_for(problem, start + size + coming, from, 256);
+      if ((from += 256) >= row_bytes(problem) + 63 && coming + 1 < size) coming++, from = 0;
+
       Column column = {from_column(layer.values, input), problem->marks + input,
                        layer.values.stride, (size + 63) / 64};
       int occurs = 0;
@@ -145,7 +80,10 @@ static double take_step(const Problem *problem, Step step, int64_t start, int64_
     list_batch(problem, start, size);
     forward_sparse(problem, size);
   } else {
-    for (int64_t b = 0; b < size; b++) read_row(problem, start + b, row_of(first->values, b));
+    for (int64_t b = 0; b < size; b++) {
+      ask_for(problem, start + b + 4, 0, 1024);
+      read_row(problem, start + b, row_of(first->values, b));
+    }
     forward_dense(first, size);
   }
   for (const Layer *layer = first; layer < last; layer++) {
@@ -162,7 +100,7 @@ static double take_step(const Problem *problem, Step step, int64_t start, int64_
     learn_dense(problem, *layer, step, size);
   }
   if (problem->strip)
-    learn_sparse(problem, step, size);
+    learn_sparse(problem, step, start, size);
   else
     learn_dense(problem, *first, step, size);
   return loss;

@@ -3,6 +3,7 @@
 // Every operation is rounded as IEEE 754 says, and no sum runs across lanes. So the width of a
 // vector changes no bit.
 
+#pragma once
 #include <stdint.h>
 #include <string.h>
 #if LANES > 4
@@ -25,6 +26,11 @@ typedef Ints StoredInts __attribute__((aligned(4)));
 INLINE Floats all(float value) { return value - (Floats){0}; }
 
 INLINE Floats only_where(Ints mask, Floats values) { return (Floats)(mask & (Ints)values); }
+
+INLINE Ints numbers_from(int first) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return first + INTS_AT(numbers);
+}
 
 // a * b + c, rounded once.
 INLINE Floats fused(Floats a, Floats b, Floats c) {
@@ -55,9 +61,8 @@ __attribute__((constructor)) static void list_packings(void) {
 INLINE int pack_nonzero(Floats lanes, int first, float *values, int32_t *places) {
 #if LANES == 16
   __mmask16 set = _mm512_cmp_ps_mask(lanes, all(0), _CMP_NEQ_UQ);
-  Ints numbers = first + (Ints){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   AT(values) = _mm512_maskz_compress_ps(set, lanes);
-  INTS_AT(places) = (Ints)_mm512_maskz_compress_epi32(set, (__m512i)numbers);
+  INTS_AT(places) = (Ints)_mm512_maskz_compress_epi32(set, (__m512i)numbers_from(first));
   return __builtin_popcount(set);
 #elif LANES == 8
   int set = _mm256_movemask_ps((__m256)(lanes != 0));
