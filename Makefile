@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-long lint format snapshots
+.PHONY: install demo test test-long test-cluster lint format snapshots
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ test: install
 
 test-long: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
+
+test-cluster: install
+	services=$$(.ci/services) && APPLE_TEST_SERVICES=$$services $(BIN)/pytest tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ from unittest import mock
 from pydantic import SecretStr
 
 from apple_server import serving, settings
+from apple_server.storage.places import blobs_of
+from tests.support import residue
 from tests.support.registry import Registry
 from tests.support.services import Stores
 
@@ -29,6 +31,7 @@ def homes_on(postgres, s3):
     with (
         mock.patch.object(settings, "load_settings", load_settings),
         mock.patch.object(serving, "load_settings", load_settings),
+        mock.patch.object(residue, "blobs_of", lambda home: blobs_of(load_settings(home))),
         mock.patch.object(Registry, "execute", lambda self, sql: stores[self.home].execute(sql)),
     ):
         try:

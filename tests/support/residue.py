@@ -7,15 +7,19 @@ from apple_server.errors import StoreError
 from apple_server.storage.blobs import Blobs, Sealed
 
 
+def blobs_of(home):
+    return Blobs(home / "blobs")
+
+
 def open_blobs(home, folder=None):
     """Every blob in the folder that a key in the home decrypts, whatever the database says."""
-    blobs = Blobs(folder or home / "blobs")
+    blobs = Blobs(folder) if folder else blobs_of(home)
     keys = {path.name: path.read_bytes() for path in (home / "keys").rglob("*") if path.is_file()}
     opened = {}
-    for path in blobs.folder.glob("*/*"):
-        for key in [keys[path.name]] if path.name in keys else keys.values():
+    for name in blobs.sizes():
+        for key in [keys[name]] if name in keys else keys.values():
             try:
-                opened[path.name] = blobs.open(Sealed(path.name, key))
+                opened[name] = blobs.open(Sealed(name, key))
             except (StoreError, ValueError):
                 continue
     return opened

@@ -166,6 +166,8 @@ def s3_server():
         command = [program("weed"), "server", *(f"-{k}={v}" for k, v in flags.items())]
         with _running(command, folder, server.is_up, signal.SIGKILL):
             yield server
+        for part in parts:  # no flag moves these
+            Path(f"/tmp/seaweedfs-{part}-grpc-{flags[f'{part}.port.grpc']}.sock").unlink(True)
 
 
 @dataclass(frozen=True)

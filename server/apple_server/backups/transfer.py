@@ -49,7 +49,8 @@ def as_sqlite(snapshot: Session) -> Iterator[Session]:
         database.execute("DELETE FROM sqlite_sequence")
         for table in _tables():
             if table.kwargs.get("sqlite_autoincrement"):
-                last = source.scalar(text(f"SELECT last_value FROM {table.name}_id_seq"))
+                given = f"SELECT last_value - (NOT is_called)::int FROM {table.name}_id_seq"
+                last = source.scalar(text(given))
                 database.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, last))
         yield session
 

@@ -16,7 +16,7 @@ from apple_server.models.versions import find_version, require_ready
 from apple_server.models.views import TooLargeError, describe_versions, detail_version
 from apple_server.storage.tables import Model, Version
 from apple_server.web.access import Anyone, Trainer, TrainerOrEraser
-from apple_server.web.dependencies import CrewDep, StoreDep
+from apple_server.web.dependencies import ContextDep, StoreDep
 from apple_server.web.paging import Paging
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -46,11 +46,15 @@ def get_model(model: str, store: StoreDep) -> api.Model:
 
 @router.post("/{model}/train", status_code=202)
 def train(
-    model: Name, store: StoreDep, crew: CrewDep, caller: Trainer, body: api.Training | None = None
+    model: Name,
+    store: StoreDep,
+    context: ContextDep,
+    caller: Trainer,
+    body: api.Training | None = None,
 ) -> Job:
     request = body or api.Training()
     request = request.model_copy(update={"recipe": without_names(store.pseudonyms, request.recipe)})
-    device = crew.device(request.device)
+    device = context.device(request.device)
     with store.db.write() as session:
         return submit(session, caller, training_job(session, caller, model, request, device))
 

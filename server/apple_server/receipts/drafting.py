@@ -18,6 +18,10 @@ from apple_server.storage.tables import Dataset, Erasure, ErasureJob, Job, Selec
 
 Draft = dict[str, Any]
 """The fields of a `Receipt`, but for those that its issue sets."""
+IN_THE_WAL = (
+    "PostgreSQL's write-ahead log and its archives may keep keyed pseudonyms of the records. "
+    "They say nothing without the registry's secret, and let its holder check a guess."
+)
 
 
 def draft(session: Session, erasure: Erasure) -> Draft:
@@ -37,6 +41,7 @@ def draft(session: Session, erasure: Erasure) -> Draft:
         "out_of_reach": [
             *_out_of_reach(report, copies),
             *limits_of_recipes(session, erasure, scope),
+            *([IN_THE_WAL] if session.get_bind().dialect.name == "postgresql" else []),
         ],
         "reissued": erasure.restored,
     }

@@ -54,7 +54,8 @@ class Keys:
         raise BlobGoneError(f"The key of blob {blob_id} is missing from {self.folder}.")
 
     def in_use(self) -> bool:
-        return any(self._pending.iterdir()) or any(self._settled.iterdir())
+        veils = self.folder.glob(f"{VEIL}*")
+        return any(self._pending.iterdir()) or any(self._settled.iterdir()) or any(veils)
 
     def pending(self) -> list[str]:
         return [path.name for path in self._pending.iterdir()]

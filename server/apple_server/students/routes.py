@@ -6,17 +6,22 @@ from apple_server.models.versions import find_version
 from apple_server.students.closing import change
 from apple_server.students.service import describe_student, enrol
 from apple_server.web.access import Admin, Anyone, Trainer
-from apple_server.web.dependencies import CrewDep, StoreDep
+from apple_server.web.dependencies import ContextDep, StoreDep
 
 router = APIRouter(prefix="/models/{model}", tags=["students"])
 
 
 @router.post("/versions/{version}/distill", status_code=202)
 def distill(
-    model: str, version: str, body: api.Distilling, store: StoreDep, crew: CrewDep, caller: Trainer
+    model: str,
+    version: str,
+    body: api.Distilling,
+    store: StoreDep,
+    context: ContextDep,
+    caller: Trainer,
 ) -> api.Enrolled:
     """Makes students of a version's shards. All are ordered, or none."""
-    device = crew.device(body.device)
+    device = context.device(body.device)
     with store.db.write() as session:
         owner = find_model(session, model)
         teachers = find_version(session, owner, version)

@@ -6,6 +6,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 from pydantic import Field
 
+from apple.api.base import Device as DeviceChoice
+from apple.recipe import Device
 from apple_server.fleet.line import Line
 from apple_server.settings import Settings
 from apple_server.storage.store import Store
@@ -20,6 +22,12 @@ class Context:
     line: Line
     owner_token: str | None
     """An admin's token that exists in this process alone, for whoever opened the folder."""
+
+    def device(self, choice: DeviceChoice) -> Device:
+        """A service that takes no jobs cannot know. Whoever takes this one uses what it has."""
+        if self.settings.jobs:
+            return self.crew.device(choice)
+        return "cpu" if choice == "cpu" else "cuda"
 
 
 def context(request: Request) -> Context:
@@ -40,6 +48,11 @@ async def _crew(request: Request) -> Crew:
     return context(request).crew
 
 
+async def _context(request: Request) -> Context:
+    return context(request)
+
+
+ContextDep = Annotated[Context, Depends(_context)]
 SettingsDep = Annotated[Settings, Depends(_settings)]
 StoreDep = Annotated[Store, Depends(_store)]
 CrewDep = Annotated[Crew, Depends(_crew)]

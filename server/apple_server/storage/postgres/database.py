@@ -27,7 +27,8 @@ from apple_server.storage.transactions import PATIENCE_SECONDS, Transactions
 
 READERS, MORE_READERS = 8, 12
 """Connections that stay open, and those that a burst may add."""
-WITH_PSEUDONYMS = ("record", "slice", "stage")
+REWRITTEN = ("record", "slice", "stage", "modelnote", "versionnote")
+"""The tables that lose pseudonyms, or text that someone has typed and taken back."""
 
 
 class Postgres(Transactions):
@@ -78,7 +79,7 @@ class Postgres(Transactions):
             self._outlast_readers()  # or the rows that they can see would be copied along
             # Readers queue behind a lock that is being waited for, so it is asked for briefly.
             link.execute("SET lock_timeout = '100ms'")
-            for table in WITH_PSEUDONYMS:
+            for table in REWRITTEN:
                 for _ in self._patiently(0.2):
                     with suppress(psycopg.errors.LockNotAvailable):
                         link.execute(SQL("VACUUM (FULL, ANALYZE) {}").format(Identifier(table)))

@@ -1,13 +1,14 @@
 """PostgreSQL as the registry's statements expect it, which were written for SQLite.
 
-Integers have 64 bits, text sorts by its bytes and may hold a NUL, and SQLite's functions exist.
+Integers have 64 bits, text sorts by its bytes and may hold a NUL, rows come in the order of their
+keys, and SQLite's functions exist.
 """
 
 import re
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Integer, LargeBinary, String
+from sqlalchemy import Column, Integer, LargeBinary, Select, String, Table
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDDLCompiler, PGTypeCompiler
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
@@ -41,6 +42,10 @@ class _Text(String):
         return lambda value: unescape(value) if isinstance(value, str) else value
 
 
+class _Integer(Integer):
+    """With no cast, since the driver picks the width that a value needs."""
+
+
 class _Types(PGTypeCompiler):
     def visit_integer(self, type_: Any, **_: Any) -> str:
         return "BIGINT"
@@ -53,6 +58,16 @@ class _Definitions(PGDDLCompiler):
 
 
 class _Statements(PGCompiler):
+    def visit_select(self, select_stmt: Any, *rest: Any, **options: Any) -> Any:
+        """Left to itself, PostgreSQL gives the rows in the order of their last updates."""
+        outermost = not self.stack
+        text = super().visit_select(select_stmt, *rest, **options)  # type: ignore[no-untyped-call]
+        if outermost and (table := _unordered(select_stmt)) is not None:
+            name = self.preparer.format_table(table)
+            key = (f"{name}.{self.preparer.quote(column.name)}" for column in table.primary_key)
+            return f"{text} ORDER BY {', '.join(key)}"
+        return text
+
     def visit_function(self, func: Any, add_to_result_map: Any = None, **options: Any) -> str:
         if func.name == "json_object":
             form = f"CAST(json_build_object({', '.join(['{}'] * len(func.clauses))}) AS TEXT)"
@@ -77,6 +92,16 @@ class _Statements(PGCompiler):
         return super().order_by_clause(select, **options)  # type: ignore[no-untyped-call]
 
 
+def _unordered(select: Select[Any]) -> Table | None:
+    """The first table of a query for plain columns that asks for no order, groups or limit."""
+    shaped = select._order_by_clauses or select._group_by_clauses or select._distinct
+    columns = list(select.selected_columns)
+    if shaped or select._has_row_limiting_clause or not all(isinstance(c, Column) for c in columns):
+        return None
+    table = columns[0].table
+    return table if isinstance(table, Table) and table.primary_key else None
+
+
 @compiles(Numbers, "postgresql")
 def _numbers(element: Numbers, compiler: Any, **options: Any) -> str:
     listed = compiler.process(element.clauses, **options)
@@ -93,7 +118,7 @@ class Dialect(PGDialect_psycopg):
     statement_compiler = _Statements  # type: ignore[assignment]
     ddl_compiler = _Definitions
     type_compiler_cls = _Types
-    colspecs = {**PGDialect_psycopg.colspecs, String: _Text}  # noqa: RUF012
+    colspecs = {**PGDialect_psycopg.colspecs, String: _Text, Integer: _Integer}  # noqa: RUF012
 
     veils: Veils
 
