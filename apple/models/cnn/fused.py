@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -47,7 +48,7 @@ class Fused:
         self._names = [state.PREFIX + name for name in names if name in own]
         self._counts = [state.PREFIX + name for name in own if name.endswith("batches_tracked")]
 
-    @property
+    @cached_property
     def can_train(self) -> bool:
         return cnn.can_train(self.net, self.optimizer)
 

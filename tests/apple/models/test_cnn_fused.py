@@ -1,17 +1,20 @@
 """`cnn` on its own kernels: the same network, data and checkpoint as when it trains as a module."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from apple.data import rows as fields
 from apple.errors import RecipeError
-from apple.graph.plan import Shard
+from apple.graph.plan import Shard, Slice, plan
+from apple.models.build import Work, build
 from apple.models.cnn.model import Cnn
 from apple.streams import Stream
 from apple.students.soft import soft_trainer
 from apple_kernels import cnn, gemm
 from apple_kernels.cnn import reference
 from tests.kernels.hopper import on_hopper
-from tests.support.nets import AUGMENTED, Unfused, network, train
+from tests.support.nets import AUGMENTED, Unfused, network, pictures, train
 
 
 def assert_close(net, shard, got, expected, most):
@@ -23,6 +26,12 @@ def assert_close(net, shard, got, expected, most):
         assert (own.dtype, own.shape) == (tensor.dtype, tensor.shape), name
         gap = np.linalg.norm(own - tensor)
         assert gap <= (name in start and most) * np.linalg.norm(tensor - start.get(name, 0)), name
+
+
+def table(pixels, labels):
+    images = [image.tobytes() for image in pixels]
+    own = pa.array(images, pa.binary(len(images[0])))
+    return pa.table({fields.IMAGE: own, fields.DIGEST: images, fields.TARGET: labels.astype(str)})
 
 
 @pytest.fixture
@@ -60,6 +69,27 @@ def test_what_the_kernels_do_not_know_trains_as_a_module(by_reference):
     assert not network(arch="cnn", kind=Unfused)._fuses("cuda")
     assert not network(arch="cnn", hidden=(8, 600))._fuses("cuda")
     assert not Cnn(plain.recipe.model_copy(update={"epsilon": 1.0}), plain.schema)._fuses("cuda")
+
+
+@on_hopper
+def test_a_successor_among_others_is_its_twin_built_alone():
+    net = network(arch="cnn", shards=3, slices=3, **AUGMENTED)
+
+    def work(shard, forgotten=0, clean=()):
+        parts = [table(*pictures(30 + 11 * shard, 3 * shard + place)) for place in range(3)]
+        parts[1] = parts[1][forgotten:]
+        own = Shard("public", shard)
+        slices = [Slice(own, place, b"", len(part)) for place, part in enumerate(parts)]
+        (stages,) = plan(net.recipe, net.schema, slices)
+        return Work(stages[len(clean) :], clean[-1] if clean else None, parts)
+
+    def chain(*wanted):
+        outputs = (one for step in build(net.recipe, net.schema, wanted, "cuda") for one in step)
+        return [one.checkpoint for one in outputs if one.stage.shard.index == 1]
+
+    before = chain(work(0), work(1), work(2))
+    successor, twin = chain(work(2), work(1, 1, before[:1])), chain(work(1, 1))
+    assert successor[-1].digest() == twin[-1].digest() != before[-1].digest()
 
 
 @on_hopper

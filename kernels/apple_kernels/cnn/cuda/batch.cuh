@@ -35,7 +35,8 @@ inline void gather(const Shard& shard, int step, int block) {
 
   const bool flips = call.flip && draws[2];
   const float unit = draws[7] * call.warp / WARP_LEVELS;
-  const float xx = draws[3] * unit, xy = draws[4] * unit, yx = draws[5] * unit, yy = draws[6] * unit;
+  const float xx = draws[3] * unit, xy = draws[4] * unit;
+  const float yx = draws[5] * unit, yy = draws[6] * unit;
   const int shift_y = draws[0], shift_x = draws[1];
   const auto moved = [&](int y, int x, int colour) -> float {
     y = clamped(min(y, HEIGHT - 1) + shift_y, HEIGHT), x = min(x, WIDTH - 1);

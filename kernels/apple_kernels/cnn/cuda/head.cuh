@@ -27,7 +27,7 @@ struct Head {
   const float boost = 1 / (1 - shard.call.dropout);
 
   bool has(int image) const { return first_image + image < BATCH; }
-  int index(int image, int four) const { return min(first_image + image, BATCH - 1) * FOURS + four; }
+  int index(int image, int at) const { return min(first_image + image, BATCH - 1) * FOURS + at; }
   Norm norm(int four, int i) const { return in_table<Norm>(4 * four % Last::CHANNELS + i); }
 
   void activate() const {
@@ -89,7 +89,7 @@ struct Head {
 
   // A warp's work for one image.
   void judge(int image) const {
-    constexpr int TURNS = (OUTPUTS + LANES - 1) / LANES;
+    constexpr int TURNS = ceil_div(OUTPUTS, LANES);
     const float heat = shard.call.temperature;
     float* const own = outputs + image * OUTPUTS;
     const int first = (first_image + image) * OUTPUTS;

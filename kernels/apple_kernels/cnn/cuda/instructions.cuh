@@ -5,7 +5,7 @@ extern __shared__ uint4 shared_memory[];
 
 // Four matrices of 8 x 8. Each lane names one row, and gets a pair of values from each matrix.
 template <bool TRANSPOSED>
-uint4 load_matrices(const uint4* row) {
+uint4 load_matrices(const void* row) {
   const unsigned address = __cvta_generic_to_shared(row);
   uint4 pairs;
   if constexpr (TRANSPOSED) {

@@ -5,19 +5,19 @@
 #include "norm.cuh"
 #include "tile.cuh"
 
-// The spots of a map of HEIGHT x WIDTH that a tile needs: SIDE x SIDE for each window, and a margin.
-// Along an axis that the tile spans, the margin is left out, and keeps the zeros that it starts with.
+// The spots of a map of HEIGHT x WIDTH that a tile needs: SIDE x SIDE for each window, and a
+// margin. Along an axis that the tile spans, the margin keeps the zeros that it starts with.
 template <class T, int HEIGHT, int WIDTH, int SIDE, int ABOVE, int LEFT>
 struct Needed {
   static constexpr int DOWN = T::DOWN == 1 ? HEIGHT : SIDE * T::ROWS + 2 * ABOVE;
   static constexpr int ACROSS = T::ACROSS == 1 ? WIDTH : SIDE * T::COLUMNS + 2 * LEFT;
   static constexpr int SPOTS = T::IMAGES * DOWN * ACROSS, STRIDE = THREADS / T::OCTETS;
-  static constexpr int TURNS = (SPOTS + STRIDE - 1) / STRIDE, AT_ONCE = TURNS < 4 ? TURNS : 4;
+  static constexpr int TURNS = ceil_div(SPOTS, STRIDE), AT_ONCE = TURNS < 4 ? TURNS : 4;
 
-  // Several reads are under way at once. A thread keeps to one octet.
-  // `read` gets a spot of the map, and `write` the same counted from the margin's corner.
+  // `read` gets a spot of the map. `write` gets it counted from the margin's corner, what was read,
+  // and whether the map has the spot. A thread keeps to one octet.
   template <class Read, class Write>
-  static void for_each(Spot first_window, Read read, Write write) {
+  static void for_each(Spot window, Read read, Write write) {
     const int own = threadIdx.x < STRIDE * T::OCTETS ? threadIdx.x / T::OCTETS : SPOTS;
 #pragma unroll 1
     for (int first = own; first < SPOTS; first += AT_ONCE * STRIDE) {
@@ -28,8 +28,8 @@ struct Needed {
       for (int i = 0; i < AT_ONCE; i++) {
         Spot& spot = spots[i] = spot_at(first + i * STRIDE, DOWN, ACROSS);
         spot.y += T::DOWN == 1 ? ABOVE : 0, spot.x += T::ACROSS == 1 ? LEFT : 0;
-        const Spot in_map = {first_window.image + spot.image, SIDE * first_window.y + spot.y - ABOVE,
-                             SIDE * first_window.x + spot.x - LEFT};
+        const Spot in_map = {window.image + spot.image, SIDE * window.y + spot.y - ABOVE,
+                             SIDE * window.x + spot.x - LEFT};
         there[i] = in_map.image < BATCH && (T::DOWN == 1 || unsigned(in_map.y) < HEIGHT) &&
                    (T::ACROSS == 1 || unsigned(in_map.x) < WIDTH);
         got[i] = read(there[i] ? in_map : Spot{});

@@ -11,6 +11,8 @@ constexpr int LANES = 32;
 constexpr int THREADS = WARPS * LANES;
 constexpr int BAND = 16;  // channels in a product
 
+constexpr int ceil_div(int count, int size) { return (count + size - 1) / size; }
+
 inline int lane() { return threadIdx.x % LANES; }
 inline int warp() { return threadIdx.x / LANES; }
 

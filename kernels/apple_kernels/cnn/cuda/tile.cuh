@@ -60,16 +60,17 @@ struct Tile {
 
   template <bool TRANSPOSED>
   static Column column(int turn, int band, int across) {
-    const Spot window = spot_at(min(4 * quad(turn) + lane() % 8 / 2, WINDOWS - 1), T::ROWS, T::COLUMNS);
+    const int index = min(4 * quad(turn) + lane() % 8 / 2, WINDOWS - 1);
+    const Spot window = spot_at(index, T::ROWS, T::COLUMNS);
     // Each product's two operands then arrive in neighbouring registers.
     const int minor = lane() / 8 % 2, major = lane() / 16;
     const int row = TRANSPOSED ? minor : major, octet = (TRANSPOSED ? major : minor) % T::OCTETS;
-    const Octet* start = &patch(octet, {window.image, 2 * window.y + row, 2 * window.x + lane() % 2});
-    start += 2 * band * T::PLANE + across;
+    const Spot pixel = {window.image, 2 * window.y + row, 2 * window.x + lane() % 2};
+    const Octet* const start = &patch(octet, pixel) + 2 * band * T::PLANE + across;
     Column seen;
 #pragma unroll
     for (int y = 0; y < L::TAPS_DOWN; y += 2) {
-      const uint4 got = load_matrices<TRANSPOSED>(reinterpret_cast<const uint4*>(start + y * T::PITCH));
+      const uint4 got = load_matrices<TRANSPOSED>(start + y * T::PITCH);
       seen.at[y][0] = got.x;
       seen.at[y + 1][0] = TRANSPOSED ? got.y : got.z;
       seen.at[y][1] = T::OCTETS == 1 ? 0 : TRANSPOSED ? got.z : got.y;
@@ -91,7 +92,8 @@ struct Convolution {
   const uint4* operands;
   Taps next;
 
-  Convolution(const uint4* all, int band) : operands(all + band * DEPTH * L::TAPS * LANES + lane()) {
+  Convolution(const uint4* all, int band) {
+    operands = all + band * DEPTH * L::TAPS * LANES + lane();
     fetch(0);
   }
 

@@ -23,7 +23,8 @@ Floats descend(const Shard& shard, int first, Floats gradient, bool decays) {
     mean.at[i] += call.mean_pull * (slope - mean.at[i]);
     square.at[i] += call.square_pull * (slope * slope - square.at[i]);
     if (decays) weight.at[i] -= rate * call.weight_decay * weight.at[i];
-    weight.at[i] -= rate * mean_boost * mean.at[i] / (sqrtf(square.at[i]) * root_boost + call.epsilon);
+    const float root = sqrtf(square.at[i]) * root_boost + call.epsilon;
+    weight.at[i] -= rate * mean_boost * mean.at[i] / root;
   }
   *mean_at = mean, *square_at = square;
   return *shard.weights<Floats>(first) = weight;
