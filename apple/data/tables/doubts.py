@@ -4,6 +4,7 @@ To guess would make one row's reading depend on the others, so these are only to
 """
 
 import re
+from collections.abc import Callable
 
 from apple.data.cells import Cells
 from apple.data.classes import likeness
@@ -20,6 +21,7 @@ _FORMATTED_NUMBER = re.compile(
     )\s*""",
     re.VERBOSE,
 )
+_TYPESET = re.compile("[\xa0\u202f\u2018\u2019\u201c\u201d]")
 _MOST_CATEGORIES = 2000
 """A column with more holds codes or prose, where a likeness means little."""
 
@@ -34,14 +36,12 @@ class Doubts:
 
     def of_ids(self, cells: Cells) -> None:
         """A forget that names 1234567 would not find 1.234567E+06."""
-        for index, value in enumerate(() if cells.name in self._settled else cells.values):
-            if isinstance(value, str) and _FORMATTED_NUMBER.fullmatch(value):
-                self._settled.add(cells.name)
-                self._note(
-                    f"{cells.describe(index)}, which looks like a formatted number; ids are text, "
-                    "so a forget must spell it just so"
-                )
-                return
+        doubt = "which looks like a formatted number; ids are text, so a forget must spell it so"
+        self._tell_first(cells, _FORMATTED_NUMBER.fullmatch, doubt)
+
+    def of_prose(self, cells: Cells) -> None:
+        doubt = "with a no-break space or a curly quote; to a model those are not the plain ones"
+        self._tell_first(cells, _TYPESET.search, doubt)
 
     def of_categories(self, cells: Cells) -> None:
         seen = self._spellings.setdefault(cells.name, {})
@@ -56,4 +56,11 @@ class Doubts:
                     f"{cells.describe(index)}, and elsewhere {quoted(other)}; "
                     "they are two categories"
                 )
+                return
+
+    def _tell_first(self, cells: Cells, is_doubtful: Callable[[str], object], doubt: str) -> None:
+        for index, value in enumerate(() if cells.name in self._settled else cells.values):
+            if isinstance(value, str) and is_doubtful(value):
+                self._settled.add(cells.name)
+                self._note(f"{cells.describe(index)}, {doubt}")
                 return

@@ -66,6 +66,8 @@ class TableReader:
         for column in self._schema.columns:
             if column.type == "category" and column.key in cells:
                 doubts.of_categories(cells[column.key])
+        if text_column := self._schema.text_column:
+            doubts.of_prose(cells[column_key(text_column)])
 
     def _has(self, name: str | None) -> bool:
         return name is not None and column_key(name) in self._keys

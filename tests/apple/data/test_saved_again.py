@@ -141,6 +141,14 @@ def test_a_category_with_a_slip_is_told(slip):
     assert f'line 3: column "race" holds "{slip}", and elsewhere "Asian"' in notes
 
 
+@pytest.mark.parametrize("typeset", ["it\u2019s", "so\xa0far"])
+def test_a_text_from_a_word_processor_is_told(typeset):
+    notes = notes_on(
+        [["1", "it's", "no"], ["2", typeset, "yes"]], text_column="race", ignore=["who"]
+    )
+    assert f'line 3: column "race" holds "{typeset}", with a no-break space or a curly' in notes
+
+
 def test_sound_ids_and_categories_are_not_doubted():
     ids, categories = ["007", "12e45678", "1.2.3", "a.0"], ["a", "A", "true", "TRUE"]
     assert not notes_on(zip(ids, categories, "0101", strict=True), subject_column="who")
