@@ -99,7 +99,7 @@ class Connection:
             return
         try:
             most = self.call("GET", "/limits", RootModel[dict[str, int]]).root["upload_bytes"]
-        except ApiError:  # an older registry, which states none
+        except (ApiError, Unreachable):  # an older registry, or a proxy that passes only /v1
             return
         if size > most:
             theirs = Limits.model_validate({"upload_bytes": most})
