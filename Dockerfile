@@ -5,9 +5,10 @@ RUN python -m venv /opt/apple \
         '/source[postgres,s3]'
 
 FROM python:3.11-slim-bookworm
-# LightGBM needs OpenMP. A new volume takes the owner of the folder that it covers.
+# The CPU's trainer is compiled at its first use, and LightGBM needs OpenMP.
+# A new volume takes the owner of the folder that it covers.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev libgomp1 \
     && rm -r /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 apple \
     && install -d -o apple -g apple -m 700 /srv/apple /srv/keys /srv/journal

@@ -9,7 +9,7 @@ from apple_server.graph.shortcuts import tainted_sums
 from apple_server.graph.taint import doom_tainted
 from apple_server.jobs.lease import Lease
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Dataset, now
+from apple_server.storage.tables import Dataset, Stage, State, now
 
 
 class Destruction:
@@ -43,7 +43,9 @@ class Destruction:
 
 
 def vacuum_if_due(store: Store) -> None:
-    due = col(Dataset.vacuum_by) <= now()
+    # What is tainted has keys that are yet to be emptied, and a rewrite now would keep those.
+    tainted = select(Stage.id).where(Stage.state == State.TAINTED, Stage.dataset_id == Dataset.id)
+    due = (col(Dataset.vacuum_by) <= now()) & ~tainted.exists()
     with store.db.read() as session:
         datasets = session.exec(select(Dataset.id, Dataset.erasures).where(due)).all()
     if not datasets:
