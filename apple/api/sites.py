@@ -34,7 +34,7 @@ class Site(Body):
     status: Literal["invited", "online", "offline", "revoked"]
     records: int
     round: int | None = None
-    """How many rounds the cohort that it last trained with has held so far."""
+    """The latest round, from 0, of the cohort that it last trained with."""
     open_erasures: list[int]
     """Those that it has yet to acknowledge."""
     public_key: str | None

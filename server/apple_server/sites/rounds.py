@@ -23,5 +23,5 @@ def last_round(session: Session, source: Source) -> int | None:
                 select(StageParent.stage_id).where(walk.c.id == StageParent.parent_id)
             )
             rounds = select(func.max(Stage.position)).where(walk.c.id == Stage.id)
-            return 1 + session.exec(rounds.where(Stage.kind == ROUND)).one()
+            return session.exec(rounds.where(Stage.kind == ROUND)).one()
     return None

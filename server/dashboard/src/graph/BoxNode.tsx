@@ -56,6 +56,9 @@ export function BoxNode({ data: box }: NodeProps<FlowNode<Box>>) {
         <bdi className="name clipped" title={name}>
           {name}
         </bdi>
+        {!group && first.kind === "shard" && first.newest > 0 && (
+          <span className="aside">of v{first.newest}</span>
+        )}
         {members.some(({ label }) => label && isGuarded(label)) &&
           (first.kind !== "source" || group) && (
             <Lock className="guarded" aria-label="has a guarded label" />

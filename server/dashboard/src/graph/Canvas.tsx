@@ -21,7 +21,7 @@ import "@xyflow/react/base.css";
 import "./graph.css";
 
 const NODE_TYPES = { box: BoxNode, heading: HeadingNode };
-const MIN_ZOOM = 0.1;
+const MIN_ZOOM = 0.02;
 
 type Props = {
   graph: Graph;
@@ -127,7 +127,7 @@ function Drawing({ graph, families: given, emphasis, onSelect, legend, isEmbedde
           <IconButton
             Icon={Maximize}
             label="Fit all"
-            onClick={() => flow.setViewport(framing(layout, screen, MIN_ZOOM))}
+            onClick={() => flow.setViewport(framing(layout, screen, true))}
           />
         </div>
       </div>

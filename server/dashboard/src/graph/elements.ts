@@ -36,6 +36,9 @@ export function flowEdges(
     holding((node) => node.revoked),
     holding((node) => anew?.has(node.id)),
   ];
+  const columns = new Map(layout.boxes.map((box) => [box.id, box.first.column]));
+  const leaps = (start: string, end: string) =>
+    (columns.get(end) ?? 0) - (columns.get(start) ?? 0) > 1;
   return bundles
     .toSorted((a, b) => Number(a.isLit) - Number(b.isLit))
     .map(({ start, end, records, isLit }) => ({
@@ -50,6 +53,11 @@ export function flowEdges(
         .join(" "),
       style: { strokeWidth: 0.75 + (widest - 0.75) * Math.sqrt(records / most) },
       interactionWidth: 0,
+      // From a pool to its student. A curve would seem to start at whatever it passes behind.
+      ...(leaps(start, end) && {
+        type: "smoothstep",
+        pathOptions: { stepPosition: 1, borderRadius: 14 },
+      }),
       domAttributes: { "aria-hidden": true },
     }));
 }

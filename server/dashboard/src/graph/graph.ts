@@ -8,6 +8,8 @@ export type Node = Shape<"Node"> & {
   lane: string;
   /** An alias names it, or a version that it belongs to. */
   isCurrent: boolean;
+  /** The number of the last version that it belongs to. 0 for a source, and for a current shard. */
+  newest: number;
 };
 export type Graph = {
   nodes: Map<string, Node>;
@@ -26,7 +28,10 @@ export const HEADINGS = [
 
 export function graphOf(lineage: Shape<"Lineage">): Graph {
   const nodes = new Map<string, Node>(
-    lineage.nodes.map((node) => [node.id, { ...node, column: 0, lane: "", isCurrent: true }]),
+    lineage.nodes.map((node) => [
+      node.id,
+      { ...node, column: 0, lane: "", isCurrent: true, newest: node.version ?? 0 },
+    ]),
   );
   const graph = linked(nodes, withoutStudentsShards(nodes, lineage.edges));
   const all = [...nodes.values()];
@@ -49,6 +54,7 @@ export function graphOf(lineage: Shape<"Lineage">): Graph {
     node.column = node.kind === "shard" ? 1 : (version?.column ?? 2) + 1;
     node.lane = version?.lane ?? "";
     node.isCurrent = version?.isCurrent ?? false;
+    if (!node.isCurrent) node.newest = version?.newest ?? 0;
   }
   return graph;
 }

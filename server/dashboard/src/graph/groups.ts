@@ -33,6 +33,7 @@ export function familiesOf(graph: Graph): Family[] {
       nounOf(node),
       node.model,
       node.isCurrent,
+      node.isCurrent && node.revoked,
     ]);
   const families = [...Map.groupBy(sorted, keyOf).values()] as Group["members"][];
   const large = families.filter((own) => own[0].isCurrent && own.length > MOST_CURRENT);
@@ -55,8 +56,10 @@ function inOrder(a: Node, b: Node) {
     naturally(a.dataset, b.dataset) ||
     naturally(a.lane, b.lane) ||
     Number(b.isCurrent) - Number(a.isCurrent) ||
+    Number(a.isCurrent && a.revoked) - Number(b.isCurrent && b.revoked) ||
+    Number(b.student) - Number(a.student) ||
     naturally(a.model ?? "", b.model ?? "") ||
-    (b.version ?? 0) - (a.version ?? 0) ||
+    b.newest - a.newest ||
     naturally(a.name, b.name)
   );
 }
@@ -95,7 +98,9 @@ export function findGroup(families: Family[], id: string) {
 export function boxesOf(families: Family[], toggled: Set<string>, lit?: Set<string>): Box[] {
   return families.flatMap(({ members, top }) => {
     const own = members.filter(({ id }) => lit?.has(id));
-    const pulledOut = new Set(own.length <= MOST_PULLED_OUT ? own : []);
+    const pulledOut = new Set(
+      own.length <= (own[0]?.isCurrent ? MOST_PULLED_OUT : MOST_PAST) ? own : [],
+    );
 
     function unfold(part: Group | Node, depth: number): Box[] {
       if (!isGroup(part)) return [{ id: part.id, first: part, members: [part], depth }];

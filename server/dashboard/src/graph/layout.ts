@@ -10,8 +10,8 @@ export type Frame = { x: number; y: number; width: number; height: number };
 export type Heading = Frame & { id: string; text: string };
 export type Layout = { boxes: (Box & Frame)[]; headings: Heading[]; width: number; height: number };
 
-const WIDTH = 196;
-const PITCH = WIDTH + 60;
+const WIDTH = 184;
+const PITCH = WIDTH + 52;
 const HEIGHT = 52;
 const CAPTION = 26;
 const INDENT = 10;

@@ -3,13 +3,17 @@ import type { Frame } from "./layout";
 
 type Size = { width: number; height: number };
 
-const PADDING = 24;
-/** Below this, names cannot be read, so the rest is left to panning. */
-const LEAST_ZOOM = 0.72;
+const PADDING = 20;
+/** Names must stay legible, so what does not fit at this zoom is left to panning. */
+const LEGIBLE = 0.85;
+/** To show every column, it is worth going as far as this. */
+const LEAST = 0.64;
 
-export function framing(content: Size, screen: Size, leastZoom = LEAST_ZOOM): Viewport {
+export function framing(content: Size, screen: Size, isWhole = false): Viewport {
   const fits = (side: keyof Size) => (screen[side] - 2 * PADDING) / content[side];
-  const zoom = Math.max(leastZoom, Math.min(fits("width"), fits("height"), 1.1));
+  const whole = Math.min(fits("width"), fits("height"), 1.1);
+  const least = fits("width") < LEAST ? LEGIBLE : Math.min(LEGIBLE, fits("width"));
+  const zoom = isWhole ? whole : Math.max(whole, least);
   const start = (side: keyof Size) => Math.max(PADDING, (screen[side] - zoom * content[side]) / 2);
   return { x: Math.round(start("width")), y: Math.round(start("height")), zoom };
 }

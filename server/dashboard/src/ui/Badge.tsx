@@ -21,6 +21,7 @@ const TONES: Record<string, Tone> = {
   destroyed: "good",
   running: "warn",
   queued: "warn",
+  waiting: "warn",
   pending: "warn",
   asked: "warn",
   offline: "warn",

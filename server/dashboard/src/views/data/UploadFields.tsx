@@ -3,7 +3,7 @@ import type { Shape } from "@/api/types";
 import { Check, Field, Input, Select } from "@/ui/Field";
 import type { Drafting } from "@/ui/useDraft";
 import type { Addition } from "./useProposal";
-import { type Choices, choose, hintsOf } from "./uses";
+import { type Choices, choose, hintsOf, type Use } from "./uses";
 
 const KINDS = [["", "As the files suggest"], "table", "text", "image"] as const;
 const TASKS = [["", "As the target suggests"], "classify", "regress", "generate"] as const;
@@ -42,10 +42,13 @@ type Props = { form: Drafting<Draft>; datasets: Shape<"Dataset">[]; isNew: boole
 export function UploadFields({ form: { draft, bind, edit }, datasets, isNew }: Props) {
   const known = useId();
   const names = namesIn(draft.columns) ?? draft.header;
-  const target = {
-    value: draft.choices.find(([, use]) => use === "target")?.[0] ?? "",
-    onChange: (name: string) => edit({ choices: choose(draft.choices, name, "target") }),
-  };
+  function columnFor(role: Use) {
+    const value = draft.choices.find(([, use]) => use === role)?.[0] ?? "";
+    const onChange = (name: string) => edit({ choices: choose(draft.choices, name, role) });
+    if (!names.length) return <Input {...{ value, onChange }} />;
+    const options = new Set([...names, value].filter(Boolean));
+    return <Select options={[["", "None"], ...options]} {...{ value, onChange }} />;
+  }
   return (
     <>
       <Field
@@ -64,16 +67,17 @@ export function UploadFields({ form: { draft, bind, edit }, datasets, isNew }: P
         ))}
       </datalist>
       {isNew && (
-        <Field label="Column to predict" hint={!names.length && "Images and documents need none."}>
-          {names.length ? (
-            <Select
-              options={[["", "None"], ...new Set([...names, target.value].filter(Boolean))]}
-              {...target}
-            />
-          ) : (
-            <Input {...target} />
-          )}
-        </Field>
+        <>
+          <Field
+            label="Column to predict"
+            hint={!names.length && "Images and documents need none."}
+          >
+            {columnFor("target")}
+          </Field>
+          <Field label="Column of the subject" hint="The id of the person that a row is about.">
+            {columnFor("subject_column")}
+          </Field>
+        </>
       )}
       <Field label="Source" hint="It can be forgotten as a whole.">
         <Input placeholder="Each file’s name" {...bind("source")} />

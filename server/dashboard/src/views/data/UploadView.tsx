@@ -19,6 +19,8 @@ import { additionOf, BLANK, UploadFields } from "./UploadFields";
 import { add, useProposal } from "./useProposal";
 import { choose } from "./uses";
 
+const UNNAMED = "_proposal";
+
 export function UploadView() {
   const { dataset = "" } = useParams();
   return (
@@ -40,21 +42,17 @@ function Upload({ dataset, datasets }: { dataset: string; datasets: Shape<"Datas
   const isNew = !datasets.some(({ name, schema }) => name === draft.dataset.trim() && schema);
   const addition = additionOf(draft, isNew);
   const adding = useWrite(() => add(addition));
-  const isComplete = draft.files.length > 0 && addition.dataset !== "";
-  const proposal = useProposal(addition, isComplete && (adding.isIdle || adding.isError));
-  const isChecked = isComplete && proposal.isSuccess && !proposal.isFetching;
+  // A new dataset's name changes nothing in its proposal, so typing it sends no file again.
+  const tried = isNew ? { ...addition, dataset: UNNAMED } : addition;
+  const proposal = useProposal(tried, draft.files.length > 0 && (adding.isIdle || adding.isError));
+  const isChecked = proposal.isSuccess && !proposal.isFetching;
 
   async function take(files: File[]) {
     const header = await headerOf(files[0]);
-    const stem = files[0]?.name
-      .replace(/\..*/, "")
-      .replace(/[^\p{L}\p{N}_-]+/gu, "-")
-      .replace(/^-+/, "");
     // By custom, the last column is the one to predict.
     edit({
       files,
       header,
-      dataset: draft.dataset || (stem ?? ""),
       choices: choose([], header.at(-1) ?? "", "target"),
     });
   }
@@ -87,31 +85,28 @@ function Upload({ dataset, datasets }: { dataset: string; datasets: Shape<"Datas
             title={isNew ? "Proposed schema" : `Checked against ${addition.dataset}`}
             lead={isNew && "Columns can be added later, but their uses stay as they are set here."}
           >
-            {!isComplete && <p className="muted">Name the dataset, and the files are checked.</p>}
-            {isComplete && (
-              <Loaded query={proposal}>
-                {(found) => (
-                  <>
-                    <Counts of={found} />
-                    {isNew && found.schema.kind !== "image" && !found.schema.subject_column && (
-                      <Notice tone="warn">
-                        No column is the subject’s id, so nobody could be looked up or forgotten as
-                        a person. If one says whom a row is about, set its use below.
-                      </Notice>
-                    )}
-                    <Notes of={found.notes} />
-                    <SchemaTable
-                      schema={found.schema}
-                      onChange={
-                        isNew
-                          ? (name, use) => edit({ choices: choose(draft.choices, name, use) })
-                          : undefined
-                      }
-                    />
-                  </>
-                )}
-              </Loaded>
-            )}
+            <Loaded query={proposal}>
+              {(found) => (
+                <>
+                  <Counts of={found} />
+                  {isNew && found.schema.kind !== "image" && !found.schema.subject_column && (
+                    <Notice tone="warn">
+                      No column is the subject’s id, so nobody could be looked up or forgotten as a
+                      person. If one says whom a row is about, choose it.
+                    </Notice>
+                  )}
+                  <Notes of={found.notes} />
+                  <SchemaTable
+                    schema={found.schema}
+                    onChange={
+                      isNew
+                        ? (name, use) => edit({ choices: choose(draft.choices, name, use) })
+                        : undefined
+                    }
+                  />
+                </>
+              )}
+            </Loaded>
             {proposal.isError && draft.choices.length > 1 && (
               <button type="button" onClick={() => edit({ choices: draft.choices.slice(0, -1) })}>
                 Undo the last change of a use

@@ -42,23 +42,24 @@ export function DryRun(foresight: Foresight) {
                 {whole(plan.stages_trained)} <small>of {whole(plan.stages_total)}</small>
               </>
             ),
-            "Takes about": plan.estimated_seconds != null && duration(plan.estimated_seconds),
+            [plan.estimate_covers === "training" ? "Trains for" : "Takes about"]:
+              plan.estimated_seconds != null && duration(plan.estimated_seconds),
           }}
         />
       )}
       <Facts
         of={{
-          "Found in": some(
+          "Found in": names(
             trace.sources.map((source) => `${source.name} (${whole(source.records)})`),
             4,
           ),
-          Revokes: some(plan.revoked.map((one) => `${one.model}:${one.version}`)),
-          Moves: some(
+          Revokes: names(plan.revoked.map((one) => `${one.model}:${one.version}`)),
+          Moves: names(
             plan.revoked
               .filter((one) => !one.withdrawn)
               .flatMap((one) => one.aliases.map((alias) => `${one.model}@${alias}`)),
           ),
-          Asks: some(plan.sites?.flatMap(({ site }) => site ?? []) ?? []),
+          Asks: names(plan.sites?.flatMap(({ site }) => site ?? []) ?? []),
           "Named by": earlier.length > 0 && (
             <span className="row">
               {earlier.slice(-5).map((id) => (
@@ -83,6 +84,20 @@ export function DryRun(foresight: Foresight) {
       </div>
       {isAsking && <Confirmation {...foresight} onClose={() => setAsking(false)} />}
     </section>
+  );
+}
+
+/** A line breaks between names, and not at a hyphen within one. */
+function names(all: string[], most = 8) {
+  if (!all.length) return null;
+  const parts = [...new Set(all.slice(0, most))];
+  if (all.length > most) parts.push(`and ${whole(all.length - most)} more`);
+  return (
+    <span className="names">
+      {parts.map((part) => (
+        <bdi key={part}>{part}</bdi>
+      ))}
+    </span>
   );
 }
 

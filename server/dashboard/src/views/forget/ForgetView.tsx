@@ -91,7 +91,10 @@ function Desk({ graph, datasets, node }: { graph: Graph; datasets: string[]; nod
         emphasis={emphasis}
         legend={
           <Legend
-            of={{ kept: "A stage that stays", doomed: "It saw the data, and will be destroyed" }}
+            of={{
+              kept: "A stage that stays",
+              doomed: "One that saw the data, and will be destroyed",
+            }}
           />
         }
       />

@@ -1,6 +1,6 @@
 import { Scale } from "lucide-react";
 import type { Shape } from "@/api/types";
-import { duration, figure, shardName, signed, whole } from "@/format";
+import { count, duration, shardName, signed, whole } from "@/format";
 import { Study, useStudied } from "@/studies/Study";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
@@ -124,7 +124,9 @@ function Parts({ noun, cost, parts }: { noun: string; cost: string; parts: Part[
         [
           cost,
           ({ forget }) =>
-            `${figure(Math.round(10 * forget.stages) / 10)} ${forget.stages === 1 ? "stage" : "stages"}, ${duration(forget.seconds)}`,
+            forget.stages
+              ? `${count(Math.round(10 * forget.stages) / 10, "stage")}, ${duration(forget.seconds)}`
+              : "no training",
           "number",
         ],
       ]}

@@ -89,7 +89,9 @@ function Related({
 }: { heading: string; nodes: Node[] } & Pick<Props, "onSelect">) {
   if (!nodes.length) return null;
   const inOrder = (a: Node, b: Node) =>
-    Number(a.revoked) - Number(b.revoked) || naturally(a.name, b.name);
+    Number(b.isCurrent) - Number(a.isCurrent) ||
+    Number(a.revoked) - Number(b.revoked) ||
+    naturally(a.name, b.name);
   return (
     <section className="related stack tight" aria-label={heading}>
       <h3 className="eyebrow">{heading}</h3>
@@ -108,7 +110,11 @@ function Related({
                     revoked
                   </span>
                 ) : (
-                  node.kind === "shard" && <span className="muted clipped">{node.lane}</span>
+                  node.kind === "shard" && (
+                    <span className="muted clipped">
+                      {node.newest ? `${node.lane}:${node.newest}` : node.lane}
+                    </span>
+                  )
                 )}
               </button>
             ))}
@@ -140,7 +146,7 @@ export function Overview({ graph, isLost }: { graph: Graph; isLost: boolean }) {
               <KindIcon of={own[0] as Node} />
               <span>
                 {sentence(noun)}s{" "}
-                {revoked > 0 && <span className="muted small">and {whole(revoked)} revoked</span>}
+                {revoked > 0 && <span className="muted small">+ {whole(revoked)} revoked</span>}
               </span>
               <strong>{whole(own.length - revoked)}</strong>
             </li>

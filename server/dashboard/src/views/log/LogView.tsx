@@ -90,10 +90,13 @@ function Details({ details, body, hash }: Shape<"Entry">) {
   return (
     <details className="entry">
       <summary className="clipped">
-        {plain.map(([name, value]) => `${words(name)} ${setting(value)}`).join(" · ") ||
+        {plain.map(([name, value]) => `${words(name)} ${brief(setting(value))}`).join(" · ") ||
           "The entry"}
       </summary>
       <pre>{`${details ? JSON.stringify(details, null, 2) : body}\n\nhash ${hash}`}</pre>
     </details>
   );
 }
+
+/** Pseudonyms and keys are told apart by their beginnings. */
+const brief = (value: string) => (value.length > 30 ? `${value.slice(0, 10)}…` : value);

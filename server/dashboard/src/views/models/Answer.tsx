@@ -18,7 +18,7 @@ export function Answer({ model, version, predictions, notes }: Shape<"Prediction
   return (
     <div className="stack">
       <div>
-        <p className="eyebrow">
+        <p className="muted small">
           {model}:{version} says
         </p>
         <h2 className="verdict">

@@ -4,7 +4,7 @@ import { useState } from "react";
 import { api, body } from "@/api/client";
 import { refOf } from "@/api/queries";
 import type { Shape } from "@/api/types";
-import { fixed, NONE, setting, signed, whole, words } from "@/format";
+import { fixed, NONE, sentence, setting, signed, whole, words } from "@/format";
 import { SecurityLabel } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
@@ -103,7 +103,7 @@ function Differences({ before, after, data, stages, recipe, metrics }: Shape<"Di
             rows={metrics}
             most={10}
             columns={[
-              ["Metric", ({ name }) => METRICS[name as Metric] ?? words(name)],
+              ["Metric", ({ name }) => METRICS[name as Metric] ?? sentence(words(name))],
               [before, (one) => fixed(one.before), "number"],
               [after, (one) => fixed(one.after), "number"],
               [

@@ -7,7 +7,10 @@ import { Loaded } from "@/ui/Loaded";
 import type { TabProps } from "./ModelView";
 
 // The page has its own first heading.
-const OPTIONS = { disableParsingRawHTML: true, overrides: { h1: "h2", h2: "h3" } } as const;
+const OPTIONS = {
+  disableParsingRawHTML: true,
+  overrides: { h1: { component: "h2" }, h2: { component: "h3" } },
+} as const;
 
 export function ModelCard({ version }: TabProps) {
   const path = refOf(version);

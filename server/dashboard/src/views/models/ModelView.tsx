@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { Boxes } from "lucide-react";
 import { Link, useLocation, useParams } from "wouter";
+import { useRefreshAt } from "@/api/cache";
 import { api, body, everyPage } from "@/api/client";
 import { CALM, useVersion } from "@/api/queries";
 import type { Shape } from "@/api/types";
@@ -48,6 +49,7 @@ export function ModelView() {
   const number = String(model?.aliases[ref] ?? ref);
   const listed = versions.find((one) => String(one.version) === number);
   const detail = useVersion({ model: name, version: number }, versions.length > 0);
+  useRefreshAt(listed?.status);
   const { Tab } = TABS[tab as keyof typeof TABS] ?? TABS.overview;
   const actions = model && listed && (
     <>

@@ -118,7 +118,7 @@ function Summary({ version }: { version: Shape<"VersionDetail"> }) {
           ),
           Tags: some(Object.entries(version.tags).map((tag) => tag.join("="))),
           Device: version.device === "cuda" ? "GPU" : "CPU",
-          Digest: version.digest && <code>{version.digest}</code>,
+          Digest: version.digest && <code className="digest">{version.digest}</code>,
         }}
       />
     </Card>

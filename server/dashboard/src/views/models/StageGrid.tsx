@@ -26,11 +26,11 @@ export function StageGrid({ version, versions }: Omit<TabProps, "model">) {
   const number = baseOf({ version, versions });
   const base = useVersion({ model: version.model, version: String(number) }, number !== undefined);
   const before = { ...base, data: number === undefined ? [] : base.data?.stages };
-  const against = number === undefined ? "" : `, held against version ${number}`;
+  const against = number === undefined ? "" : ` It is held against version ${number}.`;
   return (
     <Card
       title="Shards by slices"
-      lead={`Each cell is a stage: a shard’s checkpoint after a slice, or a cohort’s after a round${against}.`}
+      lead={`Each cell is a stage: a shard’s checkpoint after a slice, or a cohort’s after a round.${against}`}
     >
       <Loaded query={before}>{(stages) => <Grid fated={fatesOf(version.stages, stages)} />}</Loaded>
     </Card>
@@ -81,7 +81,7 @@ export function rowsOf(fated: Fated[]): CellRow[] {
 }
 
 function titleOf({ stage, fate }: Fated) {
-  const step = `${stage.kind === "round" ? "Round" : "Slice"} ${stage.slice + 1}`;
+  const step = `${stage.kind === "round" ? "Round" : "Slice"} ${stage.slice}`;
   const loss = stage.loss == null ? "" : `, loss ${figure(stage.loss)}`;
   return `${step}: ${MEANINGS[fate as keyof typeof MEANINGS]}, ${count(stage.records, "record")} seen${loss}`;
 }

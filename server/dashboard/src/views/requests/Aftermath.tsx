@@ -67,5 +67,8 @@ function marked(whole: Graph, revocations: Shape<"Revocation">[]) {
     ({ id, kind, dataset }) =>
       involved.has(id) || lit.has(id) || (kind === "source" && datasets.has(dataset)),
   );
+  // Whatever has been trained since, these are what the request is about, and none is folded away.
+  for (const node of graph.nodes.values())
+    Object.assign(node, { isCurrent: true, newest: node.version ?? 0 });
   return { graph, emphasis };
 }

@@ -20,3 +20,6 @@ export function Deadline({ of: erasure }: { of: Shape<"Erasure"> }) {
     </span>
   );
 }
+
+export const statusOf = (erasure: Shape<"Erasure">) =>
+  erasure.waiting_for?.length ? "waiting" : erasure.status;

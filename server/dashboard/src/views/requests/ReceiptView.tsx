@@ -132,8 +132,10 @@ function Receipt({ receipt, keyid, isSigned }: Props) {
           />
           <Facts
             of={{
-              Key: <code>{keyid}</code>,
-              [`Log entry ${receipt.log.number}`]: <code>{receipt.log.hash}</code>,
+              Key: <code className="digest">{keyid}</code>,
+              [`Log entry ${receipt.log.number}`]: (
+                <code className="digest">{receipt.log.hash}</code>
+              ),
             }}
           />
         </Card>

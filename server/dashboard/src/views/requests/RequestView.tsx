@@ -5,7 +5,7 @@ import { useRefreshAt } from "@/api/cache";
 import { api, body } from "@/api/client";
 import { CALM, LIVE, useJob } from "@/api/queries";
 import type { Shape } from "@/api/types";
-import { duration, moment, NONE, sentence, some, whole } from "@/format";
+import { duration, moment, NONE, some, whole } from "@/format";
 import { useRole } from "@/session/holder";
 import { to } from "@/shell/links";
 import { Status } from "@/ui/Badge";
@@ -18,7 +18,7 @@ import { Table } from "@/ui/Table";
 import { BeforeAndAfter } from "@/views/privacy/BeforeAndAfter";
 import { BuiltStages, JobProgress } from "@/views/training/JobProgress";
 import { Aftermath } from "./Aftermath";
-import { Deadline, isOpen } from "./Deadline";
+import { Deadline, isOpen, statusOf } from "./Deadline";
 
 export function RequestView() {
   const erasure_id = Number(useParams().erasure);
@@ -41,8 +41,8 @@ export function RequestView() {
   );
   return (
     <Page
-      title={`${sentence(erasure?.reason ?? "request")} ${erasure_id}`}
-      badges={<span role="status">{erasure && <Status of={erasure.status} />}</span>}
+      title={`Request ${erasure_id}`}
+      badges={<span role="status">{erasure && <Status of={statusOf(erasure)} />}</span>}
       back={["Requests", "/requests"]}
       actions={receipt}
     >
@@ -86,6 +86,7 @@ function Request({ erasure }: { erasure: Shape<"Erasure"> }) {
           <Facts
             of={{
               Reference: erasure.reference && <bdi>{erasure.reference}</bdi>,
+              Kind: erasure.reason,
               Filed: `${moment(accepted_at)}, by ${erasure.requested_by}`,
               Received: moment(erasure.received_at),
               Deadline: <Deadline of={erasure} />,
@@ -140,7 +141,7 @@ function Rebuild({ id }: { id: number }) {
     <Loaded query={useJob(id)}>
       {(job) => (
         <Card
-          title={`Rebuilding ${job.dataset}`}
+          title={`${job.status === "done" ? "Rebuilt" : "Rebuilding"}: ${job.dataset}`}
           actions={
             <Link className="small" href={to.job(id)}>
               Job {id}

@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import { api, everyPage } from "@/api/client";
 import { CALM, usePages } from "@/api/queries";
 import type { Shape } from "@/api/types";
-import { day, NONE, sentence, some, whole } from "@/format";
+import { day, NONE, some, whole } from "@/format";
 import { useRole } from "@/session/holder";
 import { to } from "@/shell/links";
 import { Status } from "@/ui/Badge";
@@ -13,7 +13,7 @@ import { Empty } from "@/ui/Empty";
 import { Loaded, Older } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { Deadline, isOpen } from "./Deadline";
+import { Deadline, isOpen, statusOf } from "./Deadline";
 
 export function RequestsView() {
   const action = useRole("eraser") && (
@@ -21,7 +21,9 @@ export function RequestsView() {
       New request
     </Link>
   );
-  const all = usePages(["erasures"], (paging) => api.GET("/v1/forget", { params: { query: { ...paging, search: {} } } }));
+  const all = usePages(["erasures"], (paging) =>
+    api.GET("/v1/forget", { params: { query: { ...paging, search: {} } } }),
+  );
   // Fetched apart, so that an old one that is still open is never behind "older ones".
   const open = useQuery({
     queryKey: ["open erasures"],
@@ -85,29 +87,30 @@ function Requests({ label, rows }: { label: string; rows: Shape<"Erasure">[] }) 
       {...{ label, rows }}
       most={200}
       columns={[
-        [
-          "Request",
-          (one) => (
-            <Link href={to.request(one.id ?? 0)}>
-              {sentence(one.reason)} {one.id}
-            </Link>
-          ),
-        ],
+        ["Request", (one) => <Link href={to.request(one.id ?? 0)}>Request {one.id}</Link>],
+        ["Deadline", (one) => <Deadline of={one} />],
         [
           "Status",
           (one) => (
             <span className="row">
-              <Status of={one.status} />
+              <Status of={statusOf(one)} />
               {one.waiting_for?.length ? (
-                <span className="muted small">waits for {some(one.waiting_for, 3)}</span>
+                <span className="muted small unbroken">for {some(one.waiting_for, 3)}</span>
               ) : null}
             </span>
           ),
         ],
-        ["Deadline", (one) => <Deadline of={one} />],
         ["Reference", (one) => <bdi className="unbroken">{one.reference ?? NONE}</bdi>],
         ["Received", (one) => <span className="unbroken">{day(one.received_at)}</span>],
-        ["Datasets", (one) => some(one.datasets, 3) || NONE],
+        ["Kind", (one) => one.reason],
+        [
+          "Datasets",
+          (one) =>
+            some(
+              [...new Set([...one.datasets, ...(one.sites ?? []).map((site) => site.dataset)])],
+              3,
+            ) || NONE,
+        ],
         ["Records", (one) => whole(one.records), "number"],
         mayProve &&
           !rows.some(isOpen) && [

@@ -9,19 +9,15 @@ import { rowsOf } from "@/views/models/StageGrid";
 type Job = Shape<"Job">;
 
 const KINDS: Partial<Record<Job["kind"], string>> = {
-  train: "Training",
-  erase: "Erasure",
-  succeed: "Successor",
-  verify: "Verification",
-  score: "Scoring",
-  export: "Export",
-  impact: "Impact",
-  plan: "Plan",
-  audit: "Audit",
-  distill: "Distillation",
+  train: "training",
+  erase: "erasure",
+  succeed: "successor",
+  verify: "verification",
+  score: "scoring",
+  distill: "distillation",
 };
 
-export const jobName = ({ id, kind }: Job) => `${KINDS[kind] ?? kind} ${id}`;
+export const kindOf = ({ kind }: Job) => KINDS[kind] ?? kind;
 
 export function JobProgress({ job }: { job: Job }) {
   const { stages_done, stages_to_do, status, waiting_for } = job;

@@ -14,7 +14,7 @@ import { Loaded } from "@/ui/Loaded";
 import { Notes, Problem } from "@/ui/Notice";
 import { Page } from "@/ui/Page";
 import { METRICS, metricsIn, score } from "@/views/models/scores";
-import { BuiltStages, JobProgress, jobName } from "./JobProgress";
+import { BuiltStages, JobProgress, kindOf } from "./JobProgress";
 
 const TRAINS = ["train", "erase", "succeed", "distill"];
 
@@ -43,7 +43,7 @@ export function JobView() {
   );
   return (
     <Page
-      title={job ? jobName(job) : `Job ${job_id}`}
+      title={job ? `Job ${job_id}: ${kindOf(job)}` : `Job ${job_id}`}
       badges={<span role="status">{job && <Status of={job.status} />}</span>}
       back={["Training", "/jobs"]}
       actions={actions}
@@ -99,12 +99,12 @@ function Loss({ job }: { job: Shape<"Job"> }) {
   for (const stage of stages) {
     if (stage.loss == null) continue;
     const name = shardName(stage);
-    if ((latest.get(name)?.at(-1)?.[0] ?? Infinity) > stage.slice) {
+    if ((latest.get(name)?.at(-1)?.[0] ?? Infinity) >= stage.slice) {
       const points: Point[] = [];
       lines.push({ name: latest.has(name) ? `${name}, from stage ${stage.id}` : name, points });
       latest.set(name, points);
     }
-    latest.get(name)?.push([stage.slice + 1, stage.loss]);
+    latest.get(name)?.push([stage.slice, stage.loss]);
   }
   const step = stages.every(({ kind }) => kind === "round") ? "Round" : "Slice";
   const none =

@@ -10,7 +10,7 @@ import { Empty } from "@/ui/Empty";
 import { Loaded, Older } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { jobName } from "./JobProgress";
+import { kindOf } from "./JobProgress";
 import { TrainModel } from "./TrainModel";
 
 export function JobsView() {
@@ -29,7 +29,8 @@ export function JobsView() {
                 label="Jobs"
                 rows={rows}
                 columns={[
-                  ["Job", (job) => <Link href={to.job(job.id)}>{jobName(job)}</Link>],
+                  ["Job", (job) => <Link href={to.job(job.id)}>Job {job.id}</Link>],
+                  ["Kind", kindOf],
                   ["Status", (job) => <Status of={job.status} />],
                   ["Model", (job) => job.model ?? NONE],
                   ["Dataset", (job) => job.dataset],
