@@ -14,6 +14,11 @@ class Listening(Body):
     token: str | None
     """An admin's, where this start made one."""
 
+    @property
+    def dashboard(self) -> str:
+        """It logs in, if there is a token. A browser sends no fragment, so no log can keep it."""
+        return f"{self.url}/#token={self.token}" if self.token else f"{self.url}/"
+
 
 class Working(Body):
     database: str

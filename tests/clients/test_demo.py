@@ -25,7 +25,7 @@ def test_the_demo_ends_at_its_twin_and_leaves_nothing_behind(command, monkeypatc
     assert hospital.fates["long-beach"] == ["destroyed"] * 5
     assert hospital.erasure.stages_trained == 0
 
-    def replay(_federated):
+    def replay(*_):
         yield from (report.trained, *report.forgotten, report)
 
     monkeypatch.setattr(story, "play", replay)

@@ -7,6 +7,8 @@ import re
 import signal
 import time
 
+import pytest
+
 from apple_clients import Client
 
 
@@ -70,6 +72,22 @@ def test_on_a_terminal_forget_shows_the_plan_asks_and_shows_progress(spawn, at_s
     read_until(terminal, "Erasing")
     assert json.loads(forget.communicate(timeout=60)[0])["status"] == "done"
     os.close(terminal)
+
+
+@pytest.mark.long
+def test_on_a_terminal_the_demo_ends_with_a_link_that_logs_in(spawn, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    terminal, its_end = pty.openpty()
+    demo = spawn("demo", stdin=its_end, stdout=its_end)
+    os.close(its_end)
+    url, token = re.search(r"(http\S+)/#token=(\S+)", read_until(terminal, "its data")).groups()
+    with Client(url, token) as client:
+        assert [one.status for one in client.versions("heart")] == ["ready", "revoked", "revoked"]
+        assert client.forget("hospitals", subjects=["zurich-007"]).records == 1
+    os.killpg(demo.pid, signal.SIGINT)
+    finish(demo)
+    os.close(terminal)
+    assert list(tmp_path.glob("apple-demo-*")) == []
 
 
 def test_forget_does_not_wait_for_ever_on_a_silent_pipe(spawn, at_server, added):

@@ -1,7 +1,10 @@
 """apple demo"""
 
+import signal
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from textwrap import fill
 from typing import Annotated
 
@@ -19,6 +22,7 @@ from apple_clients.cli.output import (
 )
 from apple_clients.cli.progress import working
 from apple_clients.demo import story
+from apple_clients.launcher import Listening
 
 _STYLES = {"kept": "dim", "retrained": "bold yellow", "destroyed": "bold red"}
 
@@ -27,15 +31,45 @@ def demo(
     federated: Annotated[
         bool, Option("--federated", help="Run each hospital as a site that keeps its rows.")
     ] = False,
+    serve: Annotated[
+        bool | None,
+        Option(
+            "--serve/--no-serve",
+            help="End by serving the dashboard until Ctrl-C. Default: on a terminal.",
+        ),
+    ] = None,
 ) -> None:
     """Train on four hospitals, forget a patient and a hospital, and check every bit."""
+    if serve is None:
+        is_watched = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+        serve = is_watched and not wants_json()
     _narrate([headline("APPLE takes data back out of a model, exactly."), ""])
-    with closing(story.play(federated)) as steps:
+    with closing(story.play(federated, _serve if serve else None)) as steps:
         while not isinstance(step := _await(steps), story.Report):
             _narrate(_step_view(step, federated))
-    show(step, _ending(step))
-    if not step.equal:
-        raise Exit(1)
+        show(step, _ending(step))
+        if not step.equal:
+            raise Exit(1)
+        next(steps, None)
+
+
+def _serve(server: Listening) -> None:
+    # However it is ended, the temporary folder must go.
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        say(_invitation(server), stderr=wants_json())
+        sys.stdout.flush()
+        while True:
+            time.sleep(60)
+
+
+def _invitation(server: Listening) -> View:
+    yield ""
+    yield text("5. See it in the dashboard", "bold cyan")
+    yield f"  {server.dashboard}"
+    yield "The link logs you in. Try forgetting the patient zurich-007 there."
+    yield "Ctrl-C ends the demo, and deletes its data."
 
 
 def _await(steps: Iterator[story.Step]) -> story.Step:

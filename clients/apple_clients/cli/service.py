@@ -47,6 +47,7 @@ def _announce(server: launcher.Listening) -> None:
 
 def _listening_view(server: launcher.Listening) -> View:
     yield headline(f"APPLE serves {server.home} at {server.url}")
+    yield f"The dashboard: {server.dashboard}"
     yield f"The API is described at {server.url}/docs and used from another shell with:"
     yield f"  export APPLE_URL={server.url}"
     yield f"  export APPLE_TOKEN={server.token or 'YOUR_TOKEN'}"

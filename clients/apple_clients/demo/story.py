@@ -1,6 +1,6 @@
 """Train on four hospitals, forget a patient and a hospital, and compare with the twin."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -61,29 +61,42 @@ class Report(Body):
 Step = Trained | Forgotten | Report
 
 
-def play(federated: bool = False) -> Generator[Step]:
-    """Each step as it ends, and last the report of them all."""
-    with TemporaryDirectory(prefix="apple-demo-") as scratch:
+def play(
+    federated: bool = False, encore: Callable[[launcher.Listening], None] | None = None
+) -> Generator[Step]:
+    """Each step as it ends, and last the report of them all.
+
+    After the report, `encore` gets the registry, which is served until it returns.
+    """
+    with TemporaryDirectory(prefix="apple-demo-") as scratch, ExitStack() as running:
         folder = Path(scratch)
         everyone = hospitals.write_files(folder / "all")
-        with _registry(folder / "registry", everyone, federated) as registry:
-            yield (trained := _train(registry, federated))
-            yield (patient := _forget(registry, "patient", PATIENT))
-            yield (hospital := _forget(registry, "hospital", HOSPITAL))
+        server, registry = running.enter_context(
+            _registry(folder / "registry", everyone, federated)
+        )
+        yield (trained := _train(registry, federated))
+        yield (patient := _forget(registry, "patient", PATIENT))
+        yield (hospital := _forget(registry, "hospital", HOSPITAL))
+        if not encore:
+            running.close()
         rest = hospitals.write_files(folder / "rest", (PATIENT, HOSPITAL))
-        with _registry(folder / "twin", rest, federated) as registry:
-            twin = _train(registry, federated)
-    yield Report(
-        trained=trained,
-        forgotten=[patient, hospital],
-        twin=Twin(records=twin.built.records, digest=twin.digest),
-        digest=hospital.digest,
-        equal=twin.digest is not None and twin.digest == hospital.digest,
-    )
+        with _registry(folder / "twin", rest, federated) as (_, other):
+            twin = _train(other, federated)
+        yield Report(
+            trained=trained,
+            forgotten=[patient, hospital],
+            twin=Twin(records=twin.built.records, digest=twin.digest),
+            digest=hospital.digest,
+            equal=twin.digest is not None and twin.digest == hospital.digest,
+        )
+        if encore:
+            encore(server)
 
 
 @contextmanager
-def _registry(home: Path, files: list[Path], federated: bool) -> Iterator[Client]:
+def _registry(
+    home: Path, files: list[Path], federated: bool
+) -> Iterator[tuple[launcher.Listening, Client]]:
     with ExitStack() as stack:
         server = stack.enter_context(launcher.embedded(home, sites=federated))
         registry = stack.enter_context(Client(server.url, server.token))
@@ -92,7 +105,7 @@ def _registry(home: Path, files: list[Path], federated: bool) -> Iterator[Client
             stack.enter_context(daemons.running(registry, DATASET, files))
         for file in () if federated else files:
             registry.add(DATASET, file, source=file.stem)
-        yield registry
+        yield server, registry
 
 
 def _train(registry: Client, federated: bool) -> Trained:
