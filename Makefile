@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NPM := npm --silent --prefix server/dashboard
+NODE_MODULES := server/dashboard/node_modules/.package-lock.json
 
-.PHONY: install demo test test-long test-cluster lint format snapshots
+.PHONY: install demo test test-long test-cluster test-dashboard dashboard lint format snapshots
 
 install: .venv/installed
 
@@ -15,7 +17,7 @@ demo: install
 	$(BIN)/apple demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long and not browser"
 
 test-long: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
@@ -35,3 +37,15 @@ snapshots: install
 format: install
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+$(NODE_MODULES): server/dashboard/package-lock.json
+	$(NPM) ci
+
+# The types, their check, and the bundle that is committed.
+dashboard: install $(NODE_MODULES)
+	$(BIN)/python -m apple_server.dashboard | $(NPM) run types
+	$(NPM) run check
+	$(NPM) run build
+
+test-dashboard: dashboard
+	$(BIN)/pytest tests/dashboard

@@ -1,0 +1,24 @@
+"""The machine's own Chromium, for the dashboard's tests, its benchmark and its picture."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from playwright.sync_api import Browser, sync_playwright
+
+NAMES = "chromium", "chromium-browser", "google-chrome"
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, NAMES)), None)
+    if path is None:
+        raise RuntimeError(
+            "There is no Chromium on the PATH. Install it (`apt-get install chromium`), or set "
+            "CHROMIUM to its path."
+        )
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        with closing(launched) as browser:
+            yield browser
