@@ -1,6 +1,5 @@
 """The pages hold no data, so they need no token. All that they show comes from `/v1`."""
 
-from functools import cache
 from pathlib import Path
 
 from fastapi import APIRouter
@@ -44,14 +43,10 @@ async def reference() -> FileResponse:
 
 @router.get("/assets/{name}")
 async def asset(name: str) -> FileResponse:
-    if name not in _assets():
+    assets = {path.name: path for path in (BUNDLE / "assets").iterdir()}
+    if name not in assets:
         raise NotFoundError("The dashboard has no such file. Load the page again.")
-    return _file(_assets()[name], "max-age=31536000, immutable")  # its name holds its hash
-
-
-@cache
-def _assets() -> dict[str, Path]:
-    return {path.name: path for path in (BUNDLE / "assets").iterdir()}
+    return _file(assets[name], "max-age=31536000, immutable")  # its name holds its hash
 
 
 def _file(path: Path, caching: str) -> FileResponse:

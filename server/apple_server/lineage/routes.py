@@ -1,4 +1,4 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from sqlmodel import select
 
 from apple.api.lineage import Lineage, Origins, Trace, TraceQuery
@@ -14,11 +14,11 @@ from apple_server.web.dependencies import StoreDep
 router = APIRouter(tags=["lineage"])
 
 
-@router.get("/lineage")
-def get_lineage(store: StoreDep, caller: Anyone, dataset: str | None = None) -> Lineage:
+@router.get("/lineage", response_model=Lineage)
+def get_lineage(store: StoreDep, caller: Anyone, dataset: str | None = None) -> Response:
     with store.db.read() as session:
         named = [find_dataset(session, dataset)] if dataset else session.exec(select(Dataset)).all()
-        return lineage(session, caller, named)
+        return Response(lineage(session, caller, named), media_type="application/json")
 
 
 @router.post("/trace")

@@ -3,22 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from pydantic_core import to_json
 from sqlmodel import Session, col, select
 
-from apple.api.lineage import Edge, Lineage, Node
+from apple.api.lineage import Edge, Node
 from apple_server.caller import Caller
 from apple_server.fleet.names import left_out_of
 from apple_server.lineage.reach import EXPORT, labels_of
-from apple_server.lineage.shards import Chain, chains_of, feeds, shard_node
+from apple_server.lineage.shards import Chain, Feed, chains_of, feeds, shard_node
 from apple_server.models.tables import CollectedVersion
 from apple_server.storage.tables import UNTAINTED, Alias, Dataset, Model, Source, Stage, Version
 from apple_server.students.lineage import student_edges
 from apple_server.students.tables import is_student
 
 
-def lineage(session: Session, caller: Caller, datasets: Sequence[Dataset]) -> Lineage:
+def lineage(session: Session, caller: Caller, datasets: Sequence[Dataset]) -> bytes:
+    """A `Lineage`, as JSON."""
     nodes: list[Node] = []
-    edges: list[Edge] = []
+    edges: list[Edge | Feed] = []
     for dataset in datasets:
         # A shard is known by its last stage, so versions that share it share its node.
         shards: dict[int, Chain] = {}
@@ -35,7 +37,7 @@ def lineage(session: Session, caller: Caller, datasets: Sequence[Dataset]) -> Li
                 nodes.append(export)
                 edges.append(Edge(start=node.id, end=export.id, records=export.records))
         edges += feeds(session, caller, dataset, shards.values())
-    return Lineage(nodes=nodes, edges=edges + student_edges(session, nodes))
+    return to_json({"nodes": nodes, "edges": [*edges, *student_edges(session, nodes)]})
 
 
 def _sources(session: Session, caller: Caller, dataset: Dataset) -> Iterator[Node]:

@@ -4,17 +4,15 @@ There can be an edge for every pair of the two, so this reads columns and counts
 """
 
 from collections.abc import Collection, Iterator
-from itertools import chain as flattened
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import String, cast, func, select
 from sqlmodel import Session, col
 
-from apple.api.lineage import Edge, Node
+from apple.api.lineage import Node
 from apple.federation.cohorts import is_cohort, shard_name
 from apple_server.caller import Caller
 from apple_server.storage.database import among
@@ -32,7 +30,13 @@ from apple_server.storage.tables import (
 FORGOTTEN = 0
 """In place of the source of a record that is gone, or that the caller may not see."""
 
-_EDGES = TypeAdapter(list[Edge])
+
+class Feed(TypedDict):
+    """An `Edge`. To make each a model would take longer than all the rest."""
+
+    start: str
+    end: str
+    records: int
 
 
 class Link(NamedTuple):
@@ -77,14 +81,14 @@ def shard_node(dataset: Dataset, chain: Chain) -> Node:
 
 def feeds(
     session: Session, caller: Caller, dataset: Dataset, chains: Collection[Chain]
-) -> list[Edge]:
+) -> list[Feed]:
     if not chains:
         return []
     sources = _source_of_each_record(session, caller, dataset)
     read = among(col(Slice.id), {link.slice_id for own in chains for link in own if link.slice_id})
     slices = session.connection().execute(select(col(Slice.id), col(Slice.members)).where(read))
     packed = {row.id: row.members for row in slices}
-    edges = []
+    edges: list[Feed] = []
     for chain in chains:
         members = union(unpack(packed[link.slice_id]) for link in chain if link.slice_id)
         found, counts = np.unique(sources[members], return_counts=True)
@@ -94,13 +98,14 @@ def feeds(
             for source, records in zip(found.tolist(), counts.tolist(), strict=True)
             if source != FORGOTTEN
         ]
-    return _EDGES.validate_python(edges)
+    return edges
 
 
 def _source_of_each_record(session: Session, caller: Caller, dataset: Dataset) -> NDArray[np.int64]:
-    index = select(col(Record.number), col(Record.source_id)).join(Source)
-    index = index.where(col(Record.dataset_id) == dataset.id, caller.cleared(col(Source.label)))
-    pairs = np.fromiter(flattened.from_iterable(session.connection().execute(index)), np.int64)
+    numbers = func.aggregate_strings(cast(Record.number, String), ",")
+    index = select(col(Record.source_id), numbers).join(Source).group_by(col(Record.source_id))
+    index = index.where(col(Source.dataset_id) == dataset.id, caller.cleared(col(Source.label)))
     sources = np.full(dataset.next_record, FORGOTTEN, np.int64)
-    sources[pairs[::2]] = pairs[1::2]
+    for source, own in session.connection().execute(index):
+        sources[np.fromstring(own, np.int64, sep=",")] = source
     return sources
