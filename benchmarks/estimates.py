@@ -1,6 +1,6 @@
 """The dry run's estimates against the forgets that follow them, on a tuned server.
 
-Usage: python -m benchmarks.estimates DATA DEVICE [CASE...] [--workers N]
+Usage: python -m benchmarks.estimates DATA DEVICE [CASE...] [--workers N] [--tuning FILE]
 
 `apple tune` sees only made-up records, and runs before any of these datasets is added. Each list
 is of scattered records, and no estimate knows of the forget that it is held to.
@@ -8,11 +8,13 @@ is of scattered records, and no estimate knows of the forget that it is held to.
 
 import argparse
 import random
+import shutil
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from apple_clients import Client
+from apple_server.tuning.kept import path_in
 from benchmarks import public_data as public
 from benchmarks.lists import CASES as LISTED
 from benchmarks.lists import SHARDED, Case, seconds
@@ -51,13 +53,17 @@ def errors(client: Client, name: str, data: Path, device: str) -> list[float]:
     return found
 
 
-def main(data: Path, device: str, cases: list[str], workers: str) -> None:
+def main(data: Path, device: str, cases: list[str], workers: str, tuning: Path | None) -> None:
     with (
         TemporaryDirectory() as home,
         serving(Path(home), workers=workers) as service,
         Client(service.url, service.token) as client,
     ):
-        print(f"Tuned in {seconds(client.tune):.0f} s: {client.tuning().model_dump_json()}\n")
+        if tuning:
+            path_in(service.home).parent.mkdir()
+            shutil.copy(tuning, path_in(service.home))
+        else:
+            print(f"Tuned in {seconds(client.tune):.0f} s.\n")
         print(f"| Case | Device | {' | '.join(f'Forget {length}' for length in LISTS)} |")
         print("| --- " * (2 + len(LISTS)) + "|")
         found = [e for name in cases or USUAL[device] for e in errors(client, name, data, device)]
@@ -71,4 +77,5 @@ if __name__ == "__main__":
     parser.add_argument("device", choices=USUAL)
     parser.add_argument("cases", nargs="*", help=f"some of {', '.join(CASES)}")
     parser.add_argument("--workers", default="", help="by default, one for each core")
+    parser.add_argument("--tuning", type=Path, help="a file that `apple tune` has kept")
     main(**vars(parser.parse_args()))

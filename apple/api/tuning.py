@@ -50,6 +50,8 @@ class Overheads(Body):
     request: NonNegativeFloat = 0
     record: NonNegativeFloat = 0
     """For each that is forgotten."""
+    destruction: NonNegativeFloat = 0
+    """It goes on beside the training, so a long one hides it."""
     stage: NonNegativeFloat = 0
     cut_cell: NonNegativeFloat = 0
     """For each cell or pixel of the slices that change."""

@@ -32,7 +32,8 @@ def fingerprints(registry):
     return {stage.fingerprint for stage in registry.version("risk").stages}
 
 
-def test_a_part_is_kept_beside_the_others(registry):
+def test_a_part_is_kept_beside_the_others(registry, monkeypatch):
+    monkeypatch.setattr("apple_server.tuning.service.PACE_SECONDS", 0.01)
     assert registry.tuning().tuned_at is None
     keep(registry.home, kernels=(kernels := Kernels(**UNUSUAL, block_units={})))
     tuned = registry.tune("workers")

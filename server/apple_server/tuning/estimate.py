@@ -36,14 +36,14 @@ class Machine:
         )
 
     def seconds(self, work: Workload) -> float:
-        """Successors are built in turn, while the blocks are rewritten beside them."""
+        """Successors are built in turn, while destruction goes on beside them."""
         devices = {successor.device for successor in work.successors}
         costs = self._costs(max(devices, default="cpu"), work.kind)
         rebuilding = sum(self._successor(one, work.kind) for one in work.successors)
         rows = sum(work.block_rows)
         tasks = min(self.cutters, max(math.ceil(rows / TASK_ROWS), 1))
-        rewriting = costs.rewritten_cell * rows * work.row_cells / tasks
-        return costs.request + costs.record * work.records + max(rebuilding, rewriting)
+        destroying = costs.destruction + costs.rewritten_cell * rows * work.row_cells / tasks
+        return costs.request + costs.record * work.records + max(rebuilding, destroying)
 
     def _costs(self, device: str, kind: str) -> Overheads:
         fitting = [one for one in self.overheads if one.kind == kind]

@@ -28,6 +28,7 @@ ON_A_GPU = ("mlp", "linear", "cnn", "resnet")
 USUAL = {
     "request": 0.03,
     "record": 1e-4,
+    "destruction": 0.03,
     "stage": 3e-3,
     "cut_cell": 3e-8,
     "rewritten_cell": 3e-8,
