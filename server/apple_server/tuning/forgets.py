@@ -19,7 +19,8 @@ from apple_server.workers.crew import Crew
 
 ROWS = (400, 16_000)
 """A small dataset shows the cost of a request and a stage, and a large one that of a cell."""
-LISTS = (1, 1, 1, 2, 4, 8, 40)
+LISTS = (1, 1, 1, 2, 4, 8)
+"""And an eighth of the records, which tells their cost from that of the stages."""
 BRIEF = {"arch": "mlp", "shards": 12, "slices": 4, "epochs": 1}
 SUMMED_ROWS, SUMMED = 3_000, 3
 """The rows of a `ridge`, and how many forgets subtract from it."""
@@ -87,7 +88,7 @@ def _overheads(rehearsal: Rehearsal, machine: Machine, blank: Overheads) -> Over
         rehearsal.train(name, blank.device, False, name, **BRIEF)
         rehearsal.forget(name, 8)  # workers that only a forget needs are started
         rehearsal.train(name, blank.device, True)
-        forgets += [rehearsal.forget(name, records) for records in LISTS]
+        forgets += [rehearsal.forget(name, records) for records in (*LISTS, rows // 8)]
     fitted = fit(forgets, machine, blank)
 
     rehearsal.add(name := f"{blank.device}-{blank.kind}-sums", blank.kind, SUMMED_ROWS)
@@ -111,7 +112,7 @@ def fit(forgets: Sequence[Forget], machine: Machine, blank: Overheads) -> Overhe
     def misses(logs: NDArray[np.float64]) -> NDArray[np.float64]:
         tried = replace(machine, overheads=[costs(logs)])
         ratios = [tried.seconds(forget.work) / forget.seconds for forget in forgets]
-        return np.concatenate([np.log(ratios), 0.02 * logs])
+        return np.concatenate([np.log(ratios), 0.05 * logs])
 
     best = least_squares(misses, np.zeros(len(USUAL)), bounds=(-9, 9), loss="soft_l1", f_scale=0.1)
     return costs(best.x)
