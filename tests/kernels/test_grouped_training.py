@@ -108,6 +108,16 @@ def test_more_runs_than_blocks_keep_their_bits_side_by_side_on_two_streams(probl
 
 
 @on_hopper
+@pytest.mark.parametrize("batch_size", [20, 10**12])
+def test_runs_that_go_in_turns_keep_their_bits(batch_size, monkeypatch):
+    optimizer = replace(DEEP.optimizer, batch_size=batch_size)
+    runs = [DEEP.run(seed, steps=1 + 3 * seed) for seed in range(3)]
+    together = training.train(DEEP.mlp, optimizer, runs)
+    monkeypatch.setattr(training, "ROOM_BYTES", 1)
+    assert all(map(same_bits, training.train(DEEP.mlp, optimizer, runs), together))
+
+
+@on_hopper
 def test_a_long_run_keeps_its_bits_while_its_neighbours_saturate_the_memory():
     problem = AWKWARD[5]
     run = problem.run(steps=300)

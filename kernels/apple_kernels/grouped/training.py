@@ -15,6 +15,11 @@ from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
 from apple_kernels.scratch import Scratch
 
+ROOM_BYTES = 8 << 30
+"""For the runs of one launch. More go in turns, which changes no bit."""
+
+_SHARED_BYTES = plans.STAGES * 2 * SIDE * gemm.LINE_BYTES + 256
+"""At least `Shared` of train.cu."""
 _QUEUE_BYTES = 3 * 128
 _PACKING_BLOCKS = 2048
 
@@ -51,6 +56,15 @@ def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
 
 
 def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
+    plan, planes = _plan(mlp, optimizer, runs), plans.planes(*_traits(optimizer))
+    inputs = max(run.inputs_ND.numel() for run in runs)
+    run_bytes = plan.tiles * SIDE**2 * (4 + 2 * planes) + 8 * plan.bands * SIDE * plan.units
+    at_once = max(ROOM_BYTES // (run_bytes + 6 * inputs), 1)
+    turns = (runs[start : start + at_once] for start in range(0, len(runs), at_once))
+    return [trained for turn in turns for trained in _train_together(mlp, optimizer, turn)]
+
+
+def _train_together(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     with Scratch("cuda") as scratch, torch.no_grad():
         arena_RP, reports_RB = queue(mlp, optimizer, runs, scratch)
         # A tensor for each run, so that keeping one run's weights does not keep another's.
@@ -68,24 +82,27 @@ def queue(
     mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run], scratch: Scratch
 ) -> tuple[Tensor, Tensor]:
     """The trained weights and the reports, on the device. It does not wait for them."""
-    batch_size = min(optimizer.batch_size, max(len(run.order_M) for run in runs))
-    plan = Plan(mlp, math.ceil(batch_size / SIDE))
+    plan = _plan(mlp, optimizer, runs)
     arena_RP = scratch.empty(len(runs), mlp.size)
     for weights_P, run in zip(arena_RP, runs, strict=True):
-        weights_P.copy_(scratch.reach(run.weights_P))
+        weights_P.copy_(run.weights_P, non_blocking=True)
     reports_RB = scratch.empty(len(runs), 1 + plan.bands * SIDE, dtype=torch.float64).zero_()
     rooms = (arena_RP, *_rooms(plan, optimizer, len(runs), scratch), reports_RB)
     table = _table(plan, runs, rooms, scratch)
 
-    call, program = _call(plan, optimizer, batch_size, table), _program(optimizer)
+    call, program = _call(plan, optimizer, table), _program(optimizer)
     processors = torch.cuda.get_device_properties(scratch.device).multi_processor_count
     blocks = min(len(runs) * call.most_blocks, processors * plans.BLOCKS_EACH)
-    shared_bytes = plans.STAGES * 2 * SIDE * gemm.LINE_BYTES + 256
     packers = len(runs) * call.shares * gemm.PLAIN_THREADS
     program.launch("pack", packers, call)
-    program.kernel("train", gemm.PLAIN_THREADS, shared_bytes).launch(blocks, call)
+    program.kernel("train", gemm.PLAIN_THREADS, _SHARED_BYTES).launch(blocks, call)
     program.launch("unpack", packers, call)
     return arena_RP, reports_RB
+
+
+def _plan(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> Plan:
+    largest_batch = min(optimizer.batch_size, max(len(run.order_M) for run in runs))
+    return Plan(mlp, math.ceil(largest_batch / SIDE))
 
 
 def _rooms(plan: Plan, optimizer: Optimizer, runs: int, scratch: Scratch) -> list[Tensor]:
@@ -116,7 +133,7 @@ def _table(plan: Plan, runs: Sequence[Run], rooms: Sequence[Tensor], scratch: Sc
     return scratch.copy(torch.tensor(entries, dtype=torch.int64))
 
 
-def _call(plan: Plan, optimizer: Optimizer, batch_size: int, table: Tensor) -> _Call:
+def _call(plan: Plan, optimizer: Optimizer, table: Tensor) -> _Call:
     jobs = tuple(plan.jobs())
     logs = [math.log(beta) if beta else -math.inf for beta in optimizer.betas]
     return _Call(
@@ -125,7 +142,7 @@ def _call(plan: Plan, optimizer: Optimizer, batch_size: int, table: Tensor) -> _
         layer_count=len(plan.layers),
         units=plan.units,
         row_pieces=plan.row_pieces,
-        batch_size=batch_size,
+        batch_size=min(optimizer.batch_size, plan.bands * SIDE),
         classifies=plan.mlp.loss == "cross_entropy",
         strip=plan.strip,
         step_tasks=jobs[-1][2],

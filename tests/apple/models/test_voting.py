@@ -14,19 +14,19 @@ from apple.models.defaults import write_out
 from apple.models.dense import voting
 from apple.models.ensemble import Ensemble
 from apple.models.features import targets
-from apple.recipe import RecipeChoices
+from apple.recipe import RecipeChoices, Segment
 from apple.students.labelling import by_distillation
 from apple_kernels import grouped
 from tests.kernels.problems import DEVICES
 from tests.support import patients
 
 
-def trained(folder, task="classify", arch="mlp"):
+def trained(folder, task="classify", arch="mlp", **settings):
     """Three shards of unequal size, each with a scaling of its own, and their rows."""
     schema = patients.schema(task=task)
     file = File.at(patients.write(folder / "north", patients.visits(120, task=task)))
     rows = next(read_records([file], schema, ReadOptions(), purpose="add"))
-    recipe = write_out(RecipeChoices(arch=arch, epochs=1, min_steps=20), schema, 1)
+    recipe = write_out(RecipeChoices(arch=arch, epochs=1, min_steps=20, **settings), schema, 1)
     model, lessons = architecture(recipe, schema), []
     for index, own in enumerate((rows[:20], rows[20:50], rows[50:])):
         stage = Stage(b"", Shard("public", index), 0, None, len(own))
@@ -54,6 +54,17 @@ def test_the_vote_is_the_mean_of_the_shards_answers(tmp_path, monkeypatch, task,
     answers_NC = replace(ensemble, device="cuda").predict(rows)
     assert len(asked) == 1
     np.testing.assert_allclose(answers_NC, expected_NC, rtol=1e-5, atol=1e-5)
+
+
+def test_shards_of_different_widths_vote_in_juries_of_their_own(tmp_path, monkeypatch):
+    wide, rows = trained(tmp_path)
+    narrow, _ = trained(tmp_path, hidden=(5,))
+    recipe = wide.recipe.model_copy(update={"segments": (Segment(shard=1, hidden=(5,)),)})
+    mixed = Ensemble(recipe, wide.schema, [wide.shards[0], narrow.shards[1], wide.shards[2]])
+    asked = ask_through(grouped.Jury.reference, monkeypatch)
+    answers_NC = replace(mixed, device="cuda").predict(rows)
+    assert [len(jury.shares_S) for jury in asked] == [2, 1]
+    np.testing.assert_allclose(answers_NC, mixed.predict(rows), atol=1e-5)
 
 
 def test_a_small_batch_or_a_full_gpu_leaves_the_cpu_to_predict_but_not_to_label(
