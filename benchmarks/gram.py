@@ -15,7 +15,7 @@ from benchmarks.kernel_figures import Figure, card, gpu_seconds, least_gpu_secon
 
 SHAPES = [(ROWS_AT_ONCE, 2_059), (ROWS_AT_ONCE, 4_099), (60_000, 2_059)]
 """A batch of images and one of text, with the default features and their classes; all of MNIST."""
-BATCHES = 60
+BATCHES, CLASSES = 60, 10
 
 
 def on_the_device(rows: int, width: int) -> Figure:
@@ -34,21 +34,23 @@ def on_the_device(rows: int, width: int) -> Figure:
 
 
 def host_to_host(width: int) -> Figure:
-    """Batch after batch, as `ridge` does it. Both keep their total on the device to the end."""
+    """As `ridge` does it: the features' sums stay on the device, and the classes' are fetched."""
     batches = torch.randint(-128, 128, (BATCHES, ROWS_AT_ONCE, width), dtype=torch.int8)
-    lower_DD = torch.ones(width, width, dtype=torch.bool, device="cuda").tril()
+    features = width - CLASSES
+    lower_DD = torch.ones(features, features, dtype=torch.bool, device="cuda").tril()
 
     def ours() -> torch.Tensor:
-        total_P = torch.zeros(width * (width + 1) // 2, dtype=torch.int64, device="cuda")
+        total_P = torch.zeros(features * (features + 1) // 2, dtype=torch.int64, device="cuda")
         for batch_ND in batches:
             gram(batch_ND, "cuda", total_P)
         return total_P.cpu()
 
     def peer() -> torch.Tensor:
-        total_DD = torch.zeros(width, width, dtype=torch.float64, device="cuda")
+        total_DD = torch.zeros(features, features, dtype=torch.float64, device="cuda")
         for batch_ND in batches:
             doubles_ND = batch_ND.cuda(non_blocking=True).double()
-            total_DD.addmm_(doubles_ND.T, doubles_ND)
+            total_DD.addmm_(doubles_ND[:, :features].T, doubles_ND[:, :features])
+            (doubles_ND[:, features:].T @ doubles_ND).cpu()
         return total_DD[lower_DD].long().cpu()
 
     assert torch.equal(ours(), peer())

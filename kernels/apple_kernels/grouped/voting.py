@@ -134,11 +134,12 @@ def _layers(jury: Jury, has_pixels: bool, scratch: Scratch) -> list[_Layer]:
 
 
 def _multiply(layer: _Layer) -> None:
+    """In the tiles with which the busiest block fetches the least. Their width changes no bit."""
     groups = layer.shards if layer.own else 1
-    columns = layer.lines // groups
-    name = next((name for name, most in _COLUMNS.items() if columns <= most), "wide")
-    tiles = ceil(layer.rows / gemm.ROWS) * groups * ceil(columns / _COLUMNS[name])
-    program().multiply(name, tiles, layer)
+    bands, columns = ceil(layer.rows / gemm.ROWS) * groups, layer.lines // groups
+    tiles = {name: bands * ceil(columns / width) for name, width in _COLUMNS.items()}
+    best = min(tiles, key=lambda name: gemm.waves(tiles[name]) * (gemm.ROWS + _COLUMNS[name]))
+    program().multiply(best, tiles[best], layer)
 
 
 def _launch(name: str, threads: int, *arguments: ctypes.Structure) -> None:
