@@ -19,8 +19,7 @@ from opacus.optimizers import DPOptimizer, DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
 from torch import Tensor, nn
 
-from apple_kernels.mlp import Optimizer, Run, private, train
-from apple_kernels.mlp.problem import Keys, Privacy, PrivateRun
+from apple_kernels.mlp import Keys, Optimizer, Privacy, PrivateRun, Run, private, train
 from benchmarks.kernel_figures import Figure, card, parser, report
 from benchmarks.mlp_gpu import SHARDS, least_seconds, on_device, seconds
 from benchmarks.mnist_shards import BATCH_SIZE, EPOCHS, MLP, Digits
@@ -106,20 +105,18 @@ def figures(data: Path) -> Iterator[Figure]:
     fused = partial(private.train, MLP, SGD, PRIVACY, list(map(private_run, range(SHARDS), runs)))
     own = seconds(fused)
     least = least_seconds(MLP, SHARDS * STEPS * BATCH, SHARDS * ROWS)
-    case = f"784-128-10, SGD, {SHARDS} shards, batch {BATCH:,}, {test.accuracy(fused()):.2%} right"
-
-    (fast, faster_mode), (slow, slower_mode) = sorted(
-        opacus(runs, test, mode) for mode in ("hooks", "ghost")
-    )
-    yield Figure(KERNEL, case, own, faster_mode, fast, least, card(), 100)
-    yield Figure(KERNEL, case, own, slower_mode, slow, least, card())
+    job = f"784-128-10, SGD, {SHARDS} shards, batch {BATCH:,}"
+    case = f"{job}, {test.accuracy(fused()):.2%} right"
+    for mode in ("hooks", "ghost"):
+        peer, name = opacus(runs, test, mode)
+        yield Figure(KERNEL, case, own, name, peer, least, card(), 100)
 
     # The plain trainer is laid out for small batches, and takes these rows faster in them.
-    for batch_size, target in ((BATCH, 1 / 1.5), (BATCH_SIZE, None)):
+    for batch_size, what, target in ((BATCH, "steps", 1 / 1.5), (BATCH_SIZE, "rows", None)):
         plain = [plain_run(run, batch_size) for run in runs]
         peer = seconds(partial(train, MLP, Optimizer("sgd", batch_size), plain, "cuda"))
         name = f"Ours without privacy, batch {batch_size:,}"
-        yield Figure(KERNEL, case, own, name, peer, least, card(), target)
+        yield Figure(KERNEL, f"{job}, for as many {what}", own, name, peer, least, card(), target)
 
 
 if __name__ == "__main__":

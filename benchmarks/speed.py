@@ -34,6 +34,8 @@ class Benchmark:
 
 
 BENCHMARKS = {
+    "mlp": Benchmark("mlp_gpu"),
+    "mlp-private": Benchmark("mlp_private"),
     "cnn": Benchmark("cnn"),
     "grouped": Benchmark("grouped"),
     "vote": Benchmark("vote"),

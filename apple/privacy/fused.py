@@ -8,8 +8,7 @@ from torch import Tensor
 
 from apple.privacy.descent import PURPOSES, Run
 from apple.privacy.steps import learning_rates
-from apple_kernels.mlp import Mlp, Optimizer, private
-from apple_kernels.mlp.problem import Keys, Privacy, PrivateRun
+from apple_kernels.mlp import Keys, Mlp, Optimizer, Privacy, PrivateRun, private
 
 
 def train(

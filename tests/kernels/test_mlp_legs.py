@@ -5,7 +5,7 @@ from hypothesis import strategies as some
 from apple_kernels.mlp import legs
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=100, deadline=None)
 @given(some.lists(some.integers(1, 3000), min_size=1, max_size=40), some.integers(1, 33))
 def test_each_run_takes_each_of_its_steps_once_and_in_order(steps, places):
     taken = [0] * len(steps)

@@ -194,7 +194,6 @@ class Layout:
             "LINEAR": not self.mlp.hidden,
             "DEEP": deep,
             "PRIVATE": self.private,
-            "PRIVATE_AND_DEEP": self.private and deep,
             "STACK": self.private or deep,
             "RESUMES": self.resumes,
         }

@@ -22,12 +22,12 @@ _MOST_WEIGHTS = 2**30
 
 
 class _Entry(NamedTuple):
-    """What `PrivateRun` of cuda/private/private_run.cuh adds to `Run`."""
+    """The rest of `PrivateRun` of cuda/private/private_run.cuh."""
 
+    squares: int
     keys: int
     members: int
     bounds: int
-    squares: int
     drawn: int
     samples: int
     units: int
@@ -131,10 +131,10 @@ def _entries(
             has_pixels=int(run.inputs_ND.dtype == torch.uint8),
         )
         own = _Entry(
+            squares=next(rooms),
             keys=next(sent),
             members=next(sent),
             bounds=next(sent),
-            squares=next(rooms),
             drawn=next(rooms),
             samples=next(rooms),
             units=units,
@@ -154,7 +154,6 @@ def _small_parts(run: PrivateRun) -> list[bytes]:
 
 
 def _send(parts: Sequence[bytes], scratch: Scratch) -> list[int]:
-    """Their addresses after one transfer. The keys go this way, since no launch's argument can be
-    wiped."""
+    """Their addresses, after one transfer. Unlike a launch's arguments, it can be wiped."""
     address = scratch.copy(torch.frombuffer(bytearray().join(parts), dtype=torch.uint8)).data_ptr()
     return [address + start for start in accumulate(map(len, parts), initial=0)]

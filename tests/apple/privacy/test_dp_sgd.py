@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -10,14 +12,16 @@ from apple.errors import RecipeError
 from apple.models.architecture import ARCHITECTURES, architecture
 from apple.models.checkpoint import Checkpoint
 from apple.models.ensemble import Ensemble
-from apple.privacy import steps
+from apple.privacy import dense, fused, steps
 from apple.privacy.dense import DenseSums
+from apple.privacy.descent import Run
 from apple.privacy.modules import PerExample
 from apple.privacy.noise import Noise
 from apple.privacy.settings import can_be_private
 from apple.privacy.units import Units
 from apple.streams import Stream
 from apple_kernels.mlp import Mlp
+from tests.kernels.hopper import on_hopper
 from tests.support.nets import DEVICES, SHAPE, TINY, offer, pictures
 from tests.support.private import (
     SECRET,
@@ -103,6 +107,23 @@ def test_the_weights_carry_the_noise_that_is_paid_for_and_5_percent_off_would_sh
     scale = np.linalg.norm(steps.learning_rates(recipe, range(20))) * 0.7 * 1.3 / divisor
     matrix = trained.tensors["layers.0.weight"]
     assert [has_scale(matrix, off * scale) for off in (0.95, 1, 1.05)] == [False, True, False]
+
+
+@on_hopper
+@pytest.mark.parametrize("arch", ["linear", "mlp"])
+def test_the_fused_kernel_is_the_default_and_takes_the_steps_of_plain_pytorch(arch):
+    choices = {"optimizer": "sgd", "learning_rate": 0.01, "epochs": 3, "sample_rate": 0.5}
+    recipe = private_recipe(SCHEMA, arch=arch, noise=0.02, weight_decay=0.1, **choices)
+    model, (pixels, labels) = architecture(recipe, SCHEMA), pictures(90)
+    assert [model.backend(device).name for device in ("cpu", "cuda")] == ["dp-dense", "dp-fused"]
+
+    units = Units.of(image_rows(pixels, labels, subjects=["a", None, "b", None, None] * 18))
+    run = Run(recipe, range(2, 6), units, 31.0, partial(Noise, SECRET, b"stage"))
+    start_P = torch.randn(model.plain.mlp.size, generator=torch.Generator().manual_seed(0)) / 20
+    task = run, start_P, torch.from_numpy(pixels).flatten(1), torch.from_numpy(labels).long()
+    expected_P = dense.train(model.plain.mlp, *task, "cpu")
+    (found_P,) = fused.train(model.plain.mlp, model.plain.optimizer, [task])
+    assert (found_P - expected_P).norm() < 0.05 * (expected_P - start_P).norm()
 
 
 def test_the_count_carries_the_noise_that_is_paid_for():

@@ -10,9 +10,8 @@ import torch
 from apple.privacy.descent import PURPOSES
 from apple.privacy.noise import Noise
 from apple.privacy.units import Units
-from apple_kernels.mlp import Run, private, reference
+from apple_kernels.mlp import Keys, Privacy, PrivateRun, Run, private, reference
 from apple_kernels.mlp.layout import Layout
-from apple_kernels.mlp.problem import Keys, Privacy, PrivateRun
 from tests.kernels.hopper import cached_device_memory, needs_nvrtc, on_hopper
 from tests.kernels.problems import Problem, away_from_the_kink, errors_of_moves
 from tests.support.private import SECRET
@@ -92,7 +91,11 @@ def own_gradients(problem, run, clip):
 @needs_nvrtc
 @pytest.mark.parametrize(
     "problem",
-    [replace(DEEP, kind="adam", proximal=True), shape(9, (), 1, "sgd"), CLASSES],
+    [
+        replace(DEEP, kind="adam", proximal=True),
+        pytest.param(shape(9, (), 1, "sgd"), marks=pytest.mark.long),
+        pytest.param(CLASSES, marks=pytest.mark.long),
+    ],
     ids=str,
 )
 def test_the_kernel_compiles_for_hopper_without_a_gpu(problem):

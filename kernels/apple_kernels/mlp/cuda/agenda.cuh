@@ -20,6 +20,9 @@ class Agenda {
     long long label;
     float value;
     float rate;
+#ifdef PRIVATE
+    float square;
+#endif
   };
 
   __device__ void start(const Run& run) {
@@ -45,7 +48,9 @@ class Agenda {
     } else {
       note.value = __ldg(static_cast<const float*>(run.targets) + target_row);
     }
-#ifndef PRIVATE
+#ifdef PRIVATE
+    note.square = run.squares[target_row];
+#else
     note.rate = __ldg(run.rates + min(next.step(), run.steps() - 1));
 #endif
     return note;
@@ -59,7 +64,11 @@ class Agenda {
     } else {
       targets[kept_row()].value = note.value;
     }
+#ifdef PRIVATE
+    squares[kept_row()] = note.square;
+#else
     if (kept_row() == 0) rate = note.rate;
+#endif
   }
 
   __device__ unsigned row(Pass pass, int row_tile, int row_in_tile) const {
@@ -67,6 +76,9 @@ class Agenda {
   }
 
   Target targets[PASS_ROWS];
+#ifdef PRIVATE
+  float squares[PASS_ROWS];
+#endif
   float rate;
   int out_of_range;
 

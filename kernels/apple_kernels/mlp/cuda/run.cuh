@@ -21,6 +21,9 @@ struct Run {
   long long rows;
   long long length;  // of the order
   long long has_pixels;
+#ifdef PRIVATE
+  float* squares;  // room for the squared norm of each row
+#endif
 #ifdef RESUMES
   long long taken;  // the steps of earlier launches, whose rows are staged and whose state is saved
 #endif

@@ -1,8 +1,8 @@
 // Bounds what each row adds to the sum of gradients.
 //
-// In a layer, a row's gradient is the outer product of its inputs and its errors, so its norm is the
-// product of theirs. Those are taken from the very bfloat16 values that are multiplied, and clipped
-// errors are rounded toward zero. So no rounding can take a row past the clip.
+// In a layer, a row's gradient is the outer product of its inputs and its errors, so its norm is
+// the product of theirs. Those are taken from the very bfloat16 values that are multiplied, and
+// clipped errors are rounded toward zero. So no rounding can take a row past the clip.
 #pragma once
 
 #include "cluster.cuh"
@@ -48,14 +48,12 @@ __device__ inline void measure_rows(const PrivateRun& run) {
   }
 }
 
-// For one pass. Of each layer a block sees either all inputs or all errors, and a part of the other.
+// For one pass. Of each layer a block sees all inputs or all errors, and a part of the other.
 class Clipping {
  public:
-  __device__ Clipping(Board& board, Pass pass) : board(board) {
-    if (!has_row_tile()) return;
+  __device__ explicit Clipping(Board& board) : board(board) {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      inputs[0].halves[half] = board.run.squares[board.agenda.row(pass, warp(), row_in_half(half))];
 #pragma unroll
       for (int layer = 1; layer <= DEPTH; layer++) {
         inputs[layer].halves[half] = block_rank() == 0;  // the bias's input
@@ -89,7 +87,17 @@ class Clipping {
     }
   }
 
-  // To errors as [row, unit], of the pass's r-th tile of rows.
+  // The errors of the pass's r-th tile of rows, clipped and as [unit, row].
+  __device__ Operand by_unit(const Sheet& errors, int r) const {
+    return transposed(applied(errors.read(), r));
+  }
+
+ private:
+  // More than float32 can lose of a norm, with a term for each tile that is added to it.
+  static constexpr float MARGIN = 0x1p-14f + (INPUT_TILES + OUTPUT_TILES) * 0x1p-23f;
+  // More than the squares of errors that underflow, which huge inputs would make count.
+  static constexpr float FLOOR = 0x1p-100f;
+
   __device__ Operand applied(const Operand& rows, int r) const {
     const Tile values = widened(rows);
     Operand clipped;
@@ -102,21 +110,16 @@ class Clipping {
     return clipped;
   }
 
- private:
-  // More than float32 can lose of a norm, with a term for each tile that is added to it.
-  static constexpr float MARGIN = 0x1p-14f + (INPUT_TILES + OUTPUT_TILES) * 0x1p-23f;
-  // More than the squares of errors that underflow, which huge inputs would make count.
-  static constexpr float FLOOR = 0x1p-100f;
-
   __device__ void post_shares() const {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-      float share = 0;
+      const int row = warp() * TILE + row_in_half(half);
+      float share = board.agenda.squares[row] * (errors[0].halves[half] + FLOOR);
 #pragma unroll
-      for (int layer = 0; layer <= DEPTH; layer++) {
+      for (int layer = 1; layer <= DEPTH; layer++) {
         share += inputs[layer].halves[half] * (errors[layer].halves[half] + FLOOR);
       }
-      board.square_shares[warp() * TILE + row_in_half(half)] = share;
+      board.square_shares[row] = share;
     }
   }
 
@@ -127,5 +130,5 @@ class Clipping {
   }
 
   Board& board;
-  Squares inputs[DEPTH + 1], errors[DEPTH + 1];
+  Squares inputs[DEPTH + 1], errors[DEPTH + 1];  // the first layer's inputs are in the agenda
 };

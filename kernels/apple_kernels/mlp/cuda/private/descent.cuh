@@ -55,8 +55,8 @@ class Descent {
   }
 
   __device__ static bool is_bias(int index) {
-    const auto ends_at = [=](long long end, int width) { return end - width <= index && index < end; };
-    return ends_at(MIDDLE_START, HIDDEN) || ends_at(LAST_START, MIDDLE) || ends_at(SIZE, OUTPUTS);
+    const auto ends = [=](long long end, int width) { return end - width <= index && index < end; };
+    return ends(MIDDLE_START, HIDDEN) || ends(LAST_START, MIDDLE) || ends(SIZE, OUTPUTS);
   }
 
   __device__ Quad& at(Vector vector, int quad) const {
@@ -80,7 +80,7 @@ class Descent {
     if (ADAM) at(MEANS, quad) = values.mean, at(SQUARES, quad) = values.square;
   }
 
-  // The lanes trade draws through the warp's idle part of the board, shuffled against bank conflicts.
+  // The lanes trade draws through an idle part of the board, shuffled against bank conflicts.
   __device__ Quad& noise(int quad) const {
     return reinterpret_cast<Quad*>(board.hidden_shares[warp()])[quad ^ (quad / 8 % 4)];
   }

@@ -13,7 +13,7 @@ class Stack {
   __device__ Stack(Board& board, StoredTile*) : board(board) {}
 
   __device__ void forward_and_backward(Pass pass, const Optimizer&) {
-    Clipping clipping(board, pass);
+    Clipping clipping(board);
     Operand errors[OUTPUT_TILES] = {};
     if (has_row_tile()) {
       Loss loss(board.agenda, pass.real_rows(board.run));

@@ -31,7 +31,6 @@ struct PrivateRun : Run {
   const Keys* keys;
   const int* members;  // the rows, unit by unit
   const int* bounds;   // where each unit starts among them, and where the last one ends
-  float* squares;      // room for the squared norm of each row
   unsigned* drawn;     // zeros: a bit for each unit
   int* samples;        // room for [BLOCKS, units]
   long long units;
@@ -41,3 +40,5 @@ struct PrivateRun : Run {
 
   __device__ float* vector(Vector which) const { return weights + 1LL * which * PADDED_SIZE; }
 };
+
+static_assert(sizeof(PrivateRun) == 21 * sizeof(long long), "private.py sends 21 fields");

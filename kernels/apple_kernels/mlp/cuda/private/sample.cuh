@@ -7,7 +7,8 @@
 __device__ inline void draw_units(const Board& board, const Settings& settings, long long step) {
   const int units = board.run.units;
   unsigned char* drawn = reinterpret_cast<unsigned char*>(board.run.drawn);
-  for (int i = block_rank() * THREADS + threadIdx.x; i * BLOCK_WORDS < units; i += BLOCKS * THREADS) {
+  const int first = block_rank() * THREADS + threadIdx.x;
+  for (int i = first; i * BLOCK_WORDS < units; i += BLOCKS * THREADS) {
     const KeyStream stream(board.keys.units, step, i);
     unsigned bits = 0;
 #pragma unroll

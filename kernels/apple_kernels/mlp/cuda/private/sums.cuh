@@ -75,7 +75,7 @@ struct Optimizer {
 
 __device__ inline const Operand& rounded(const Operand& operand) { return operand; }
 
-// Weights arrive in the place of their sums, so that all of a layer's loads can be under way at once.
+// Weights arrive in the place of their sums, so that a layer's loads can all overlap.
 template <typename Kept>
 __device__ inline void begin(Kept& parameters, int index) {
   parameters.set_weight(index, rounded(parameters.read(index).sum));

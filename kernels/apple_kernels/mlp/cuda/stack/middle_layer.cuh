@@ -1,8 +1,8 @@
 // A block's part of the layer between two hidden ones: all middle units by the block's own hidden
 // units, as [middle unit, hidden unit], and the bias of the middle units that it owns.
 //
-// Forward, each block adds up the cluster's shares of its own middle units. Backward, each fetches
-// the errors of all of them from their owners.
+// Forward, each block adds up the cluster's shares of its own middle units. Backward, each has
+// the errors of all of them.
 #pragma once
 
 #include "cluster.cuh"
@@ -17,11 +17,11 @@ class MiddleLayer {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) take_up(parameters, index(m, u), place(m, u), board.run);
       if (owns(m)) take_up(parameters, bias_index(m), bias_place(m, TILE), board.run);
+      publish(m);
     }
-    publish();
   }
 
-  // Every thread of the cluster must call this, and `backward`.
+  // Every thread of the cluster must call it.
   __device__ void forward(const Operand (&hidden)[UNIT_TILES], Operand (&top)[TOP_TILES]) {
     if (has_row_tile()) post_shares(hidden);
     sync_cluster_shared_memory();
@@ -32,7 +32,7 @@ class MiddleLayer {
       Operand shares[BLOCKS];
 #pragma unroll
       for (int rank = 0; rank < BLOCKS; rank++) {
-        shares[rank] = in_block(rank, board.middle_share(m)).read();
+        shares[rank] = in_block(rank, board.middle_tile<StoredOperand>(warp(), m)).read();
       }
       Tile sums = widened(parameters.weight(bias_index(m)));
 #pragma unroll
@@ -42,43 +42,33 @@ class MiddleLayer {
   }
 
   __device__ void backward(const Operand (&hidden)[UNIT_TILES],
-                           const Operand (&top_errors)[TOP_TILES], Operand (&errors)[UNIT_TILES],
+                           const Operand (&top_errors)[MIDDLE_TILES], Operand (&errors)[UNIT_TILES],
                            Clipping& clipping) {
-    if (has_row_tile()) {
-#pragma unroll
-      for (int t = 0; t < TOP_TILES; t++) board.top_errors[warp()][t].write(top_errors[t]);
-    }
-    sync_cluster_shared_memory();
     if (!has_row_tile()) return;
-
-    Operand all[MIDDLE_TILES];
-#pragma unroll
-    for (int m = 0; m < MIDDLE_TILES; m++) all[m] = errors_of(warp(), m);
     Tile sums[UNIT_TILES] = {};
 #pragma unroll
     for (int m = 0; m < MIDDLE_TILES; m++) {
-      clipping.add_errors(LAYER, all[m]);
+      clipping.add_errors(LAYER, top_errors[m]);
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) {
-        add_product(sums[u], all[m], board.middle_weights[m][u].read_transposed());
+        add_product(sums[u], top_errors[m], board.middle_weights[m][u].read_transposed());
       }
     }
 #pragma unroll
     for (int u = 0; u < UNIT_TILES; u++) {
       clipping.add_inputs(LAYER, hidden[u]);
-      errors[u] = where_active(sums[u], hidden[u]);
+      errors[u] = where_active(sums[u], active_bits(hidden[u]));
     }
+#pragma unroll
+    for (int m = 0; m < MIDDLE_TILES; m++) board.middle_tile<Sheet>(warp(), m).write(top_errors[m]);
   }
 
   __device__ void descend(const Optimizer& optimizer, const Clipping& clipping) {
     for (int m = first_kept(); m < MIDDLE_TILES; m += WARPS) {
-      Operand errors[ROW_TILES];
-#pragma unroll
-      for (int r = 0; r < ROW_TILES; r++) errors[r] = errors_of(r, m);
       Tile sums[UNIT_TILES] = {}, bias_sums = {};
 #pragma unroll
       for (int r = 0; r < ROW_TILES; r++) {
-        const Operand by_unit = transposed(clipping.applied(errors[r], r));
+        const Operand by_unit = clipping.by_unit(board.middle_tile<Sheet>(r, m), r);
 #pragma unroll
         for (int u = 0; u < UNIT_TILES; u++) {
           add_product(sums[u], by_unit, board.hidden[r][u].read_transposed());
@@ -88,16 +78,9 @@ class MiddleLayer {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) update(optimizer, index(m, u), sums[u], TILE);
       if (owns(m)) update(optimizer, bias_index(m), bias_sums, 0);
-    }
-  }
-
-  // Puts the weights on the board, where no warp may be reading the old ones.
-  __device__ void publish() const {
-    for (int m = first_kept(); m < MIDDLE_TILES; m += WARPS) {
-#pragma unroll
-      for (int u = 0; u < UNIT_TILES; u++) {
-        board.middle_weights[m][u].write(rounded(parameters.weight(index(m, u))));
-      }
+#ifndef PRIVATE
+      publish(m);
+#endif
     }
   }
 
@@ -112,8 +95,6 @@ class MiddleLayer {
  private:
   static constexpr int LAYER = 1;
 
-  // The warps keep the tiles of middle units in turn, from the last, which has no tile of rows.
-  __device__ static int first_kept() { return WARPS - 1 - warp(); }
   __device__ static bool owns(int m) { return m / TOP_TILES == block_rank(); }
   __device__ static int index(int m, int u) { return m * UNIT_TILES + u; }
   __device__ static int bias_index(int m) { return MIDDLE_TILES * UNIT_TILES + m % TOP_TILES; }
@@ -127,8 +108,11 @@ class MiddleLayer {
     return {{board.run.weights + LAST_START - MIDDLE, repeats, MIDDLE, 0, 1}, 0, m * TILE};
   }
 
-  __device__ Operand errors_of(int r, int m) const {
-    return in_block(m / TOP_TILES, board.top_errors[r][m % TOP_TILES]).read();
+  __device__ void publish(int m) const {
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) {
+      board.middle_weights[m][u].write(rounded(parameters.weight(index(m, u))));
+    }
   }
 
   __device__ void post_shares(const Operand (&hidden)[UNIT_TILES]) {
@@ -146,7 +130,7 @@ class MiddleLayer {
       }
 #pragma unroll
       for (int m = first; m < smaller(first + AT_ONCE, MIDDLE_TILES); m++) {
-        board.middle_share(m).write(rounded(shares[m - first]));
+        board.middle_tile<StoredOperand>(warp(), m).write(rounded(shares[m - first]));
       }
     }
 #pragma unroll

@@ -10,9 +10,17 @@ __device__ inline Operand rectified(Tile sums) {
   return rounded(sums);
 }
 
-__device__ inline Operand where_active(Tile errors, const Operand& units) {
+// A bit for each of the lane's values.
+__device__ inline unsigned active_bits(const Operand& units) {
   const Tile values = widened(units);
+  unsigned bits = 0;
 #pragma unroll
-  for (int i = 0; i < LANE_VALUES; i++) errors.at[i] = values.at[i] == 0 ? 0 : errors.at[i];
+  for (int i = 0; i < LANE_VALUES; i++) bits |= (values.at[i] != 0) << i;
+  return bits;
+}
+
+__device__ inline Operand where_active(Tile errors, unsigned bits) {
+#pragma unroll
+  for (int i = 0; i < LANE_VALUES; i++) errors.at[i] = bits >> i & 1 ? errors.at[i] : 0;
   return rounded(errors);
 }

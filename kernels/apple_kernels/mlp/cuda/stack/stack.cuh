@@ -36,7 +36,7 @@ class Stack {
   // Every thread of the cluster must call it.
   __device__ void forward_and_backward(Pass pass, const Optimizer& optimizer) {
     Loss loss(board.agenda, pass.real_rows(board.run));
-    Clipping clipping(board, pass);
+    Clipping clipping(board);
     Operand hidden[UNIT_TILES] = {}, errors[UNIT_TILES] = {};
     if (has_row_tile()) {
 #pragma unroll
@@ -44,35 +44,25 @@ class Stack {
     }
 
 #ifdef DEEP
-    Operand top[TOP_TILES] = {}, top_errors[TOP_TILES] = {};
+    Operand top[TOP_TILES] = {}, top_errors[MIDDLE_TILES] = {};
     middle.forward(hidden, top);
-    last.forward_and_backward(top, top_errors, loss, clipping);
+    last.forward_and_backward(top, top_errors, loss, optimizer, clipping);
     middle.backward(hidden, top_errors, errors, clipping);
 #else
     const auto& top = hidden;
-    last.forward_and_backward(top, errors, loss, clipping);
+    last.forward_and_backward(top, errors, loss, optimizer, clipping);
 #endif
-
-#ifdef PRIVATE
     clipping.settle(errors);
     __syncthreads();
+
+#ifdef DEEP
+    middle.descend(optimizer, clipping);
+#endif
+#ifdef PRIVATE
+    last.descend(top, loss, clipping);
 #else
-    if (has_row_tile()) {
-#pragma unroll
-      for (int u = 0; u < UNIT_TILES; u++) {
-        board.hidden_errors[warp()][u].write(transposed(errors[u]));
-      }
-      board.losses[warp()][lane()] += loss.sum;
-    }
-    // With nothing to clip, the warps that have no rows need not wait for those that have.
-    middle.descend(optimizer, clipping);
-    __syncthreads();
-    middle.publish();
+    if (has_row_tile()) board.losses[warp()][lane()] += loss.sum;
 #endif
-#ifdef PRIVATE_AND_DEEP
-    middle.descend(optimizer, clipping);
-#endif
-    last.descend(top, loss, optimizer, clipping);
   }
 
   __device__ void finish() const {

@@ -8,6 +8,9 @@
 
 constexpr int MIDDLE_TILES = ceil_div(MIDDLE, TILE);
 constexpr int TOP = MIDDLE > 0 ? MIDDLE : HIDDEN;
+constexpr int TOP_BLOCKS = ceil_div(TOP, TOP_TILES * TILE);
+// Those whose errors a block needs: all middle units, or else its own hidden ones.
+constexpr int SEEN_TILES = MIDDLE > 0 ? MIDDLE_TILES : TOP_TILES;
 
 // Where each layer starts in the flat weights. Its bias follows its matrix.
 constexpr long long MIDDLE_START = (INPUTS + 1LL) * HIDDEN;
@@ -18,6 +21,10 @@ constexpr int LAST_PARAMETERS = DEPTH > 0 ? OUTPUT_TILES * (TOP_TILES + 1) : 0;
 
 // Of this block's tile of top units, among all of them.
 __device__ inline int top_tile(int t) { return block_rank() * TOP_TILES + t; }
+
+// The warps keep the stack's weights in turn from the last, which has the least other work.
+__device__ inline int keeper_of(int tile) { return WARPS - 1 - tile % WARPS; }
+__device__ inline int first_kept() { return WARPS - 1 - warp(); }
 
 // Where a tile of weights lies in its matrix.
 struct Place {
