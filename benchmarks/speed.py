@@ -42,6 +42,7 @@ BENCHMARKS = {
     "conv-glu": Benchmark("conv_glu"),
     "gram": Benchmark("gram"),
     "mlp-cpu": Benchmark("mlp_cpu", needs_gpu=False),
+    "request": Benchmark("request"),
 }
 """In the order of the table."""
 

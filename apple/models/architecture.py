@@ -1,6 +1,7 @@
 """What the build graph asks of a kind of model. None of it is about forgetting."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache
 from pkgutil import resolve_name
@@ -17,6 +18,7 @@ from apple.models.checkpoint import Checkpoint
 from apple.models.profile import Profile
 from apple.models.scaling import Scaling
 from apple.recipe import Arch, Device, Recipe
+from apple.stash import Stash
 
 if TYPE_CHECKING:
     from apple.export.graph import Graph
@@ -69,6 +71,15 @@ class Learned:
 
 
 @dataclass(frozen=True)
+class Stored:
+    """A slice that need not be read where its examples have been kept."""
+
+    read: Callable[[], pa.Table]
+    name: str | None = None
+    """It never comes to mean other rows. Without one, nothing is kept."""
+
+
+@dataclass(frozen=True)
 class Backend:
     name: str
     fingerprint: str
@@ -94,6 +105,23 @@ class Additive(Architecture[Encoded], Protocol):
         self, sums: Checkpoint, added: pa.Table, removed: pa.Table, device: Device, cores: int
     ) -> Learned | None:
         """The very bytes that `train` gives on the changed records, or None if it must be asked."""
+
+
+@runtime_checkable
+class Prompt(Architecture[Encoded], Protocol):
+    def predict_few(self, checkpoint: Checkpoint, examples: Encoded) -> NDArray[np.float64]:
+        """`predict` to its last bits or so, with no threads to wake and no weights to copy."""
+
+
+@runtime_checkable
+class Resident(Architecture[Encoded], Protocol):
+    def resident(
+        self, slices: Sequence[Stored], form: Hashable, stash: Stash[Any], device: Device
+    ) -> AbstractContextManager[tuple[Encoded, NDArray[Any]]] | None:
+        """The examples and targets of a chain, by way of the stash. None if the recipe bars it.
+
+        `form` stands for all the settings that the examples depend on.
+        """
 
 
 @runtime_checkable

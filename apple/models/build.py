@@ -2,18 +2,22 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from apple.data.rows import arrow_schema
 from apple.data.schema import Schema
 from apple.graph.placement import in_training_order
 from apple.graph.plan import Stage
 from apple.models import features
-from apple.models.architecture import Backend, Lesson, architecture
+from apple.models.architecture import Architecture, Backend, Lesson, Resident, Stored, architecture
 from apple.models.checkpoint import Checkpoint
 from apple.recipe import Device, Recipe
+from apple.stash import Stash
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Work:
     stages: Sequence[Stage]
     parent: Checkpoint | None
     """Of the first of those stages."""
-    slices: Sequence[pa.Table]
+    slices: Sequence[pa.Table | Stored]
     """The rows of every slice of the shard, in order, those of earlier stages included."""
 
 
@@ -46,31 +50,53 @@ def build(
     device: Device,
     cores: int = 1,
     secret: bytes = b"",
+    stash: Stash[Any] | None = None,
 ) -> Iterator[list[Output]]:
-    """Yields each step's outputs as soon as they exist."""
+    """Yields each step's outputs as soon as they exist. The `stash` changes no bit."""
     alike: dict[Recipe, list[Work]] = {}
     for chain in work:
         alike.setdefault(recipe.of_shard(chain.stages[0].shard.index), []).append(chain)
     for own, chains in alike.items():  # shards of different shapes cannot share a launch
-        yield from _build(own, schema, chains, device, cores, secret)
+        model = architecture(own.local(), schema)
+        with ExitStack() as held:
+            encoded = [_encoded(model, schema, chain, device, stash, held) for chain in chains]
+            yield from _steps(model, chains, encoded, device, cores, secret)
 
 
-def _build(
-    recipe: Recipe, schema: Schema, work: Sequence[Work], device: Device, cores: int, secret: bytes
-) -> Iterator[list[Output]]:
-    model = architecture(recipe.local(), schema)
-    backend = model.backend(device)
+def _encoded(
+    model: Architecture[Any],
+    schema: Schema,
+    chain: Work,
+    device: Device,
+    stash: Stash[Any] | None,
+    held: ExitStack,
+) -> tuple[Any, NDArray[Any]]:
+    slices = list(map(_ordered, chain.slices))
+    if stash and slices and isinstance(model, Resident):
+        resident = model.resident(slices, chain.stages[0].family, stash, device)
+        if resident is not None:
+            return held.enter_context(resident)
     # Slices may differ in the features that they have cached.
-    tables = [
-        pa.concat_tables(map(in_training_order, chain.slices), promote_options="default")
-        if chain.slices
-        else arrow_schema(schema).empty_table()
-        for chain in work
-    ]
-    encoded = [(model.encode(rows, device), features.targets(rows, schema)) for rows in tables]
-    parents = [chain.parent for chain in work]
-    del tables
+    tables = [piece.read() for piece in slices] or [arrow_schema(schema).empty_table()]
+    rows = pa.concat_tables(tables, promote_options="default")
+    return model.encode(rows, device), features.targets(rows, schema)
 
+
+def _ordered(piece: pa.Table | Stored) -> Stored:
+    if isinstance(piece, Stored):
+        return Stored(lambda: in_training_order(piece.read()), piece.name)
+    return Stored(lambda: in_training_order(piece))
+
+
+def _steps(
+    model: Architecture[Any],
+    work: Sequence[Work],
+    encoded: Sequence[tuple[Any, NDArray[Any]]],
+    device: Device,
+    cores: int,
+    secret: bytes,
+) -> Iterator[list[Output]]:
+    backend, parents = model.backend(device), [chain.parent for chain in work]
     for step in range(max(len(chain.stages) for chain in work)):
         started = time.perf_counter()
         active = [index for index, chain in enumerate(work) if step < len(chain.stages)]

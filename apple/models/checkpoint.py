@@ -27,6 +27,11 @@ class Checkpoint:
     def records(self) -> int:
         return int(self.tensors[RECORDS].item())
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(tensor.nbytes for tensor in self.tensors.values())
+
     def digest(self) -> str:
         """Of the tensors themselves, so that it does not depend on how a file lays them out."""
         digest = hashlib.sha256()

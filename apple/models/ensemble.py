@@ -14,7 +14,7 @@ from pydantic import Field
 from apple.api.predictions import Prediction
 from apple.data import rows as fields
 from apple.data.schema import Schema, column_key
-from apple.models.architecture import Voting, architecture
+from apple.models.architecture import Prompt, Voting, architecture
 from apple.models.checkpoint import Checkpoint
 from apple.models.documents import surprise
 from apple.recipe import Device, Recipe
@@ -23,6 +23,7 @@ from apple.value import Value
 FILE_FORMAT = 1
 METADATA_KEY = "apple"
 ROWS_AT_ONCE = 8192
+FEW_ROWS = 4
 
 
 class Description(Value):
@@ -79,7 +80,7 @@ class Ensemble:
             bits_N, characters_N = surprise(rows, self.predict(rows))
             each = zip(rows[fields.ID].to_pylist(), 2 ** (bits_N / characters_N), strict=True)
             return [Prediction(id=row, perplexity=perplexity) for row, perplexity in each]
-        answers = zip(rows[fields.ID].to_pylist(), self.predict(rows).tolist(), strict=True)
+        answers = zip(rows[fields.ID].to_pylist(), self._promptly(rows).tolist(), strict=True)
         if self.schema.task == "regress":
             return [Prediction(id=row, value=value) for row, (value,) in answers]
         classes = self.schema.classes
@@ -91,6 +92,14 @@ class Ensemble:
             )
             for row, chances in answers
         ]
+
+    def _promptly(self, rows: pa.Table) -> NDArray[np.float64]:
+        """For answers alone. Nothing may be trained on these, since their last bits differ."""
+        model = architecture(self.recipe, self.schema)
+        if len(rows) > FEW_ROWS or not isinstance(model, Prompt):
+            return self.predict(rows)
+        examples, voters = model.encode(rows), zip(self.shards, self.shares, strict=True)
+        return np.asarray(sum(model.predict_few(one, examples) * share for one, share in voters))
 
     def to_bytes(self) -> bytes:
         """A safetensors file with nothing of the registry in it, so that the twin's is the same."""

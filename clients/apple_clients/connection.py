@@ -76,14 +76,19 @@ class Connection:
                 return
 
     def upload(
-        self, path: str, gives: type[Shape], files: Iterable[StrPath], options: BaseModel
+        self,
+        path: str,
+        gives: type[Shape],
+        files: Iterable[StrPath],
+        options: BaseModel,
+        **query: Any,
     ) -> Shape:
         sent = uploads(files)
         self._check_size(sum(file.size() or 0 for file in sent))
         parts: list[tuple[str, Any]] = [("options", (None, _json(options), "application/json"))]
         parts += [("files", (file.name, file, "application/octet-stream")) for file in sent]
         try:
-            return self._fetch("POST", path, gives, sent=sent, files=parts)
+            return self._fetch("POST", path, gives, sent=sent, files=parts, **_request(None, query))
         finally:
             for file in sent:
                 file.close()

@@ -124,6 +124,7 @@ def _open(
     with ExitStack() as stack:
         store = stack.enter_context(open_store(settings))
         crew = crew or stack.enter_context(closing(Crew(worker_count(settings))))
+        stack.callback(store.holder.close)
         expire_sources(store)  # before anything is served
         context = Context(settings, store, crew, Line(settings), token)
         mark_offline(store, context.line)

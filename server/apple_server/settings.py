@@ -27,6 +27,8 @@ class Settings(BaseSettings):
     """Whether this process takes jobs. Those that need its line to the sites, it always takes."""
     workers: PositiveInt = Field(default_factory=cores)
     """How many shards train at once on the CPU."""
+    resident_mb: int = Field(default=1024, ge=0)
+    """How much a process may keep between requests: checkpoints, or in a worker rows."""
     lease_seconds: PositiveFloat = 15
     """How long a job may be silent before another process takes it over."""
     hold_seconds: float = Field(default=5, ge=0)

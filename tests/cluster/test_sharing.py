@@ -66,7 +66,7 @@ def test_a_commit_wakes_the_other_processes(cluster):
     def woken():
         with one.db.write():
             pass
-        return other.db.changed.is_set() and other.jobs_ended
+        return other.db.changed.is_set() and other.news.count
 
     other.db.changed.clear()
     eventually(woken)

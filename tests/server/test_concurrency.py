@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from apple.models.ensemble import Ensemble
 from apple_clients import ApiError
 from apple_server.graph.builder import Build
-from apple_server.tasks.arrow import read_table
+from apple_server.graph.recording import Recording
+from apple_server.tasks.training import read_slice
 from tests.support import patients, residue
 from tests.support.patients import without
 from tests.support.registry import ROW, SMALL, eventually
@@ -16,25 +17,25 @@ MARK = "leaving-Zq7"
 def watch_training(monkeypatch):
     """For the digest of each checkpoint, the people in the very rows that its worker was given."""
     seen_by, people = {}, {}
-    assign, record = Build._assign, Build._record
+    assign, row = Build._assign, Recording._row
 
-    def assigned(build, shard):
-        assignment, so_far = assign(build, shard), set()
+    def assigned(build, shard, sources):
+        assignment, so_far = assign(build, shard, sources), set()
         blobs = iter(assignment.slices)
         for stage in shard.chain:
             if stage.slice:
                 so_far |= set(
-                    read_table(build.lease.store.blobs, next(blobs))["subject"].to_pylist()
+                    read_slice(build.lease.store.blobs, next(blobs))["subject"].to_pylist()
                 )
             people[stage.key] = set(so_far)
         return assignment
 
-    def recorded(build, session, shard, trained):
+    def recorded(recording, parent, piece, trained):
         seen_by[trained.digest] = people[trained.stage.key]
-        record(build, session, shard, trained)
+        return row(recording, parent, piece, trained)
 
     monkeypatch.setattr(Build, "_assign", assigned)
-    monkeypatch.setattr(Build, "_record", recorded)
+    monkeypatch.setattr(Recording, "_row", recorded)
     return seen_by
 
 
@@ -51,14 +52,14 @@ def test_fifty_forgets_and_adds_at_once_with_predictions_running(registry, twin,
     assert residue.places_of(MARK, registry.home)
 
     # For each answer, the checkpoints that really went into it.
-    sources_of, predict = {}, Ensemble.predict
+    sources_of, predict = {}, Ensemble.predictions
 
     def watched(ensemble, table):
         answer = predict(ensemble, table)
-        sources_of[answer[0, 1]] = {shard.digest() for shard in ensemble.shards}
+        sources_of[answer[0].probabilities["stay"]] = {shard.digest() for shard in ensemble.shards}
         return answer
 
-    monkeypatch.setattr(Ensemble, "predict", watched)
+    monkeypatch.setattr(Ensemble, "predictions", watched)
     answers, ended = [], threading.Event()
 
     def keep_predicting():

@@ -22,11 +22,13 @@ RIDGE = {"arch": "ridge", "buckets": 64}
 @pytest.fixture
 def full_builds(monkeypatch):
     """The records of each stage that has been built from all its rows."""
-    seen, assign = [], builder.Build._assign
+    seen, keys, assign = [], set(), builder.Build._assign
 
-    def noting(build, shard):
-        seen.append(shard.chain[-1].seen)
-        return assign(build, shard)
+    def noting(build, shard, sources):
+        if (last := shard.chain[-1]).key not in keys:  # else destruction overtook its first try
+            keys.add(last.key)
+            seen.append(last.seen)
+        return assign(build, shard, sources)
 
     monkeypatch.setattr(builder.Build, "_assign", noting)
     return seen
@@ -120,7 +122,7 @@ def test_the_full_build_is_the_fallback(crew, registry, full_builds, mishap):
 
 
 @pytest.mark.parametrize(
-    "during", [(job, "prepare_all"), (job.Destruction, "carry_out"), (job, "train_and_measure")]
+    "during", [(job, "plan_all"), (job.Destruction, "carry_out"), (job, "train_and_measure")]
 )
 def test_forgets_that_keep_overtaking_all_subtract_and_are_destroyed_in_turn(
     crew, registry, full_builds, monkeypatch, during

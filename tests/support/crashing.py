@@ -10,9 +10,10 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, contextmanager
 from itertools import count
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -80,8 +81,11 @@ def fault_at(number, fault, steps=STEPS):
 class ForkedWorker(pool.Worker):
     def __init__(self, _):
         ours, theirs = socket.socketpair()
+        self._aside, their_aside = Pipe()
+        self._asking = threading.Lock()
         if not (pid := os.fork()):
             ours.close()
+            threading.Thread(target=worker_program._serve_aside, args=[their_aside]).start()
             connection = Connection(theirs.detach())
             while True:
                 worker_program._serve_one(connection)

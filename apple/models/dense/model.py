@@ -1,7 +1,8 @@
 """Training and asking dense layers, through the fused kernels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +17,15 @@ from apple.errors import RecipeError
 from apple.graph.plan import Shard
 from apple.graph.schedule import schedule
 from apple.models import features
-from apple.models.architecture import Backend, Learned, Lesson
+from apple.models.architecture import Backend, Learned, Lesson, Stored
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.dense import voting
+from apple.models.dense.resident import OnDevice, joined
 from apple.models.dense.sparse import narrowed, train_sparse
 from apple.models.features import Examples
 from apple.models.scaling import Scaling
 from apple.recipe import Device, Recipe
+from apple.stash import Stash
 from apple.streams import Stream
 from apple_kernels import mlp as kernel
 
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 PROCEDURE = 1
 """Goes up with any change to the start, the schedule or the scaling that changes trained bits."""
+PARTS = ("weight", "bias")
 
 
 class Dense:
@@ -53,6 +57,18 @@ class Dense:
             return Examples(features_ND, np.empty((len(rows), 0)))
         return features.encode(rows, self.recipe, self.schema)
 
+    def resident(
+        self, slices: Sequence[Stored], form: Hashable, stash: Stash[OnDevice], device: Device
+    ) -> AbstractContextManager[tuple[OnDevice, NDArray[Any]]] | None:
+        # Sparse inputs are chosen on the host, and a backbone's folder may change under its name.
+        if self.recipe.sparsity or self.recipe.backbone:
+            return None
+
+        def encode(rows: pa.Table) -> tuple[Examples, NDArray[Any]]:
+            return self.encode(rows), features.targets(rows, self.schema)
+
+        return joined(slices, encode, form, stash, device)
+
     def backend(self, device: Device) -> Backend:
         trainer = kernel.backend(narrowed(self.mlp, self.recipe.sparsity), self.optimizer, device)
         fingerprint = f"{trainer.fingerprint}; numpy {np.__version__}; procedure {PROCEDURE}"
@@ -60,7 +76,9 @@ class Dense:
             fingerprint += f"; on {backbone.fingerprint(self.recipe, self.schema, device)}"
         return Backend(trainer.name, fingerprint)
 
-    def train(self, lessons: Sequence[Lesson[Examples]], device: Device) -> list[Learned]:
+    def train(
+        self, lessons: Sequence[Lesson[Examples | OnDevice]], device: Device
+    ) -> list[Learned]:
         runs, fitted = zip(*map(self._prepare, lessons), strict=True)
         learned = []
         results = train_sparse(self.mlp, self.recipe.sparsity, self.optimizer, runs, device)
@@ -80,9 +98,15 @@ class Dense:
     def predict(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
         inputs_ND = _scaled(examples, Scaling.stored(checkpoint, "numbers"), None)
         outputs_NC = kernel.forward(self._shape(checkpoint), self._weights(checkpoint), inputs_ND)
-        if self.regress:
-            return Scaling.stored(checkpoint, "target").undo(outputs_NC.numpy())
-        return outputs_NC.double().softmax(1).numpy()
+        return self._answers(checkpoint, outputs_NC)
+
+    def predict_few(self, checkpoint: Checkpoint, examples: Examples) -> NDArray[np.float64]:
+        values = _scaled(examples, Scaling.stored(checkpoint, "numbers"), None).numpy()
+        values = values / np.float32(255 if values.dtype == np.uint8 else 1)
+        for index in range(len(self.mlp.shapes)):
+            matrix, bias = (checkpoint.tensors[f"layers.{index}.{part}"] for part in PARTS)
+            values = np.einsum("nd,dh->nh", values.clip(0) if index else values, matrix) + bias
+        return self._answers(checkpoint, torch.from_numpy(values))
 
     def vote(
         self, voters: Sequence[tuple[Checkpoint, float]], examples: Examples
@@ -108,7 +132,9 @@ class Dense:
         inputs = {"numbers": examples.numbers_NK, "buckets": np.ascontiguousarray(buckets_NB)}
         return {name: values for name, values in inputs.items() if values.shape[1]}
 
-    def _prepare(self, lesson: Lesson[Examples]) -> tuple[kernel.Run, dict[str, NDArray[Any]]]:
+    def _prepare(
+        self, lesson: Lesson[Examples | OnDevice]
+    ) -> tuple[kernel.Run, dict[str, NDArray[Any]]]:
         """A stage's run, and the tensors that it fits on the way."""
         stage = lesson.stage
         numbers = lesson.scaling("numbers", lesson.examples.numbers_NK[: stage.seen])
@@ -142,8 +168,13 @@ class Dense:
         return {
             f"layers.{index}.{part}": tensor.numpy()
             for index, layer in enumerate(self.mlp.layers(weights_P))
-            for part, tensor in zip(("weight", "bias"), layer, strict=True)
+            for part, tensor in zip(PARTS, layer, strict=True)
         }
+
+    def _answers(self, checkpoint: Checkpoint, outputs_NC: torch.Tensor) -> NDArray[np.float64]:
+        if self.regress:
+            return Scaling.stored(checkpoint, "target").undo(outputs_NC.numpy())
+        return outputs_NC.double().softmax(1).numpy()
 
     def _voter(self, shard: Checkpoint, share: float) -> voting.Voter:
         numbers = Scaling.stored(shard, "numbers")
@@ -161,13 +192,15 @@ class Dense:
         parts = [
             checkpoint.tensors[f"layers.{index}.{part}"].ravel()
             for index in range(len(self.mlp.shapes))
-            for part in ("weight", "bias")
+            for part in PARTS
         ]
         return torch.from_numpy(np.concatenate(parts))
 
 
-def _scaled(examples: Examples, scaling: Scaling, count: int | None) -> torch.Tensor:
+def _scaled(examples: Examples | OnDevice, scaling: Scaling, count: int | None) -> torch.Tensor:
     """The first `count` inputs, with the numbers written into the places left for them."""
+    if isinstance(examples, OnDevice):
+        return examples.scaled(scaling.apply(examples.numbers_NK[:count]))
     inputs_ND, numbers_NK = examples.inputs_ND[:count], examples.numbers_NK[:count]
     inputs_ND[:, : numbers_NK.shape[1]] = scaling.apply(numbers_NK)
     return torch.from_numpy(inputs_ND)

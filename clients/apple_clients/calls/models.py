@@ -110,15 +110,21 @@ class ModelCalls(JobCalls):
         self,
         ref: str,
         rows_or_path: Row | StrPath | Iterable[Row] | Iterable[StrPath],
+        *,
+        wait: float | None = None,
         **options: Any,
     ) -> Predictions:
-        """Takes a row or a file, or several. `options` are the fields of `ReadOptions`."""
+        """Takes a row or a file, or several. `options` are the fields of `ReadOptions`.
+
+        During a forget it waits up to `wait` seconds for the successor, and is not degraded then.
+        """
         path, reading = version_route(ref, "predict"), checked(ReadOptions, **options)
         single = isinstance(rows_or_path, Mapping | str | os.PathLike)
         given: list[Any] = [rows_or_path] if single else list(rows_or_path)  # type: ignore[arg-type]
         if given and all(isinstance(item, str | os.PathLike) for item in given):
-            return self._api.upload(path, Predictions, given, reading)
-        return self._api.call("POST", path, Predictions, checked(Rows, rows=given, options=reading))
+            return self._api.upload(path, Predictions, given, reading, wait=wait)
+        rows = checked(Rows, rows=given, options=reading)
+        return self._api.call("POST", path, Predictions, rows, wait=wait)
 
     def sample(self, ref: str, prompt: str = "", **options: Any) -> Sampled:
         """From a model of documents. `options` are the fields of `Sampling`."""

@@ -8,6 +8,8 @@ from sqlmodel import Session, col, select
 from apple.proof.chain import START, link
 from apple_server.storage.tables import Entry, now
 
+_HEAD = select(Entry).order_by(col(Entry.number).desc()).limit(1)
+
 
 def record(session: Session, actor: str, action: str, /, **details: object) -> Entry:
     """Entries outlive every forget: no raw id, source's name or digest may be among the details."""
@@ -21,4 +23,4 @@ def record(session: Session, actor: str, action: str, /, **details: object) -> E
 
 
 def head(session: Session) -> Entry | None:
-    return session.exec(select(Entry).order_by(col(Entry.number).desc()).limit(1)).first()
+    return session.exec(_HEAD).first()

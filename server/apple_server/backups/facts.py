@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple_server.backups.tables import Backup
@@ -21,13 +22,22 @@ from apple_server.storage.tables import (
 
 Fields = dict[str, Any]
 
+_LATER = select(Entry).where(Entry.number > bindparam("number")).order_by(col(Entry.number))
+_NEWEST_JOB = (
+    select(Job.id, Job.kind, Dataset.name).join(Dataset).order_by(col(Job.id).desc()).limit(1)
+)
+_MARKS = select(Selector.kind, Selector.pseudonym, Selector.source, Selector.matched).where(
+    Selector.erasure_id == bindparam("erasure")
+)
+
 
 def events_after(session: Session, number: int, limit: int | None = None) -> list[Event]:
-    later = select(Entry).where(Entry.number > number).order_by(col(Entry.number)).limit(limit)
-    events = [_event(session, entry) for entry in session.exec(later).all()]
+    later = session.exec(
+        _LATER if limit is None else _LATER.limit(limit), params={"number": number}
+    )
+    events = [_event(session, entry) for entry in later.all()]
     # Erasures and scorings start jobs that no entry names.
-    newest = select(Job.id, Job.kind, Dataset.name).join(Dataset).order_by(col(Job.id).desc())
-    if events and (job := session.exec(newest.limit(1)).first()):
+    if events and (job := session.exec(_NEWEST_JOB).first()):
         events[-1].facts["last_job"] = list(job)
     return events
 
@@ -46,8 +56,7 @@ def _event(session: Session, entry: Entry) -> Event:
 
 def _erasure(session: Session, details: Fields) -> Fields:
     erasure = session.get_one(Erasure, details["erasure"])
-    named = select(Selector.kind, Selector.pseudonym, Selector.source, Selector.matched)
-    marks = session.exec(named.where(Selector.erasure_id == erasure.id))
+    marks = session.exec(_MARKS, params={"erasure": erasure.id})
     return {"erasure": erasure.model_dump(), "marks": [list(mark) for mark in marks]}
 
 

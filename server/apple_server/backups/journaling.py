@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, func, select
 
 from apple_server.backups.facts import events_after
@@ -16,6 +17,9 @@ START_ANEW = (
     "Set APPLE_JOURNAL to this registry's journal, which all its machines share. If that is lost "
     "and the database is the newest, put an empty file in its place, and it is written anew."
 )
+
+_LAST = select(func.max(Entry.number))
+_HASH = select(Entry.hash).where(Entry.number == bindparam("number"))
 
 
 class BehindJournalError(StoreError):
@@ -86,9 +90,9 @@ class Journaling:
 
 
 def last_entry(session: Session) -> int:
-    return session.exec(select(func.max(Entry.number))).one() or 0
+    return session.exec(_LAST).one() or 0
 
 
 def is_logged(session: Session, event: Event) -> bool:
-    stored = session.exec(select(Entry.hash).where(Entry.number == event.number)).first()
+    stored = session.exec(_HASH, params={"number": event.number}).first()
     return stored == bytes.fromhex(event.hash)

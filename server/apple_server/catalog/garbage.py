@@ -103,6 +103,7 @@ def _destroy(store: Store, actor: str, dataset: Dataset) -> Unused | None:
         counts = {"stages": len(unused.stages), "slices": len(unused.slices)}
         record(session, actor, "garbage.collected", dataset=dataset.name, **counts)
     store.purge()
+    store.holder.recall()
     return unused
 
 

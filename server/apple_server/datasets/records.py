@@ -6,18 +6,32 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, and_, col, or_, select
 
 from apple.api import datasets as api
 from apple.data import rows as fields
 from apple.data.schema import Schema
 from apple_server.caller import Caller
-from apple_server.storage.database import among
+from apple_server.storage.database import among, among_given
 from apple_server.storage.members import Members, members_of, overlap, unpack
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Block, Record, Source
 from apple_server.tasks.arrow import Rows, conform
+
+_CONTENTS = select(Record.number, Record.content).where(
+    Record.dataset_id == bindparam("dataset"), among_given(col(Record.number), "numbers")
+)
+_LABELLED_CONTENTS = _CONTENTS.join(Source).where(Source.label == bindparam("label"))
+_WITH_IDS = select(Record.number).where(
+    Record.dataset_id == bindparam("dataset"), col(Record.id).in_(bindparam("ids", expanding=True))
+)
+_SPANNING = select(Block.id, Block.first, Block.last).where(
+    Block.dataset_id == bindparam("dataset"),
+    col(Block.first) <= bindparam("highest"),
+    col(Block.last) >= bindparam("lowest"),
+)
+_BLOCKS = select(Block).where(among_given(col(Block.id), "ids")).order_by(col(Block.first))
 
 
 def training_records(session: Session, dataset_id: int) -> Members:
@@ -35,35 +49,32 @@ def contents_of(
     session: Session, dataset_id: int, members: Members, label: str | None = None
 ) -> dict[int, bytes]:
     """The pseudonym of each that remains. With a label, only of those whose source has it."""
-    query = select(Record.number, Record.content).where(
-        Record.dataset_id == dataset_id, among(col(Record.number), members.tolist())
-    )
-    if label is not None:
-        query = query.join(Source).where(Source.label == label)
-    return dict(session.exec(query).all())
+    query = _CONTENTS if label is None else _LABELLED_CONTENTS
+    given = {"dataset": dataset_id, "numbers": members.tolist(), "label": label}
+    return dict(session.exec(query, params=given).all())
+
+
+def numbers_with_ids(session: Session, dataset_id: int | None, ids: Collection[bytes]) -> list[int]:
+    return list(session.exec(_WITH_IDS, params={"dataset": dataset_id, "ids": list(ids)}))
 
 
 def with_ids(
     session: Session, dataset_id: int | None, ids: Collection[bytes]
 ) -> ColumnElement[bool]:
     """By number. Asked for a column that the index of ids lacks, SQLite would read every record."""
-    own = col(Record.dataset_id) == dataset_id
-    numbers = session.exec(select(Record.number).where(own, col(Record.id).in_(ids)))
-    return and_(own, among(col(Record.number), numbers))
+    numbers = numbers_with_ids(session, dataset_id, ids)
+    return and_(col(Record.dataset_id) == dataset_id, among(col(Record.number), numbers))
 
 
 def blocks_holding(session: Session, dataset_id: int, members: Members) -> list[Block]:
     """In the order of their records."""
     if not len(members):
         return []
-    spanning = select(Block.id, Block.first, Block.last).where(
-        Block.dataset_id == dataset_id,
-        Block.first <= int(members[-1]),
-        Block.last >= int(members[0]),
-    )
-    ids, firsts, lasts = np.array([*map(tuple, session.exec(spanning))], np.int64).reshape(-1, 3).T
+    span = {"dataset": dataset_id, "lowest": int(members[0]), "highest": int(members[-1])}
+    spanning = session.exec(_SPANNING, params=span)
+    ids, firsts, lasts = np.array([*map(tuple, spanning)], np.int64).reshape(-1, 3).T
     hit = ids[members.searchsorted(firsts) < members.searchsorted(lasts, "right")].tolist()
-    blocks = session.exec(select(Block).where(among(col(Block.id), hit)).order_by(col(Block.first)))
+    blocks = session.exec(_BLOCKS, params={"ids": hit})
     return [block for block in blocks if overlap(unpack(block.members), members)]
 
 

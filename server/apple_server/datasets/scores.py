@@ -2,24 +2,32 @@
 
 from collections.abc import Collection, Iterable
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select, update
 
 from apple.api.predictions import Scores
-from apple_server.storage.database import among
+from apple_server.storage.database import among_given
 from apple_server.storage.tables import Dataset, Job, Model, Source, Stage, State, Version
 
 KIND = "score"
+
+_MADE_FROM = select(Stage.version_id, Stage.summary, Stage.kind, Stage.state).where(
+    among_given(col(Stage.version_id), "versions")
+)
+_EVALUATION_SOURCE = (
+    select(Source.id)
+    .where(Source.dataset_id == bindparam("dataset"), col(Source.evaluation))
+    .limit(1)
+)
 
 
 def stored_scores(
     session: Session, version_ids: Iterable[int], states: Collection[State] = (State.CLEAN,)
 ) -> dict[int | None, Scores]:
-    query = select(Stage.version_id, Stage.summary, Stage.kind, Stage.state)
+    stages = session.exec(_MADE_FROM, params={"versions": list(version_ids)})
     return {
         version: Scores.model_validate(summary)
-        for version, summary, kind, state in session.exec(
-            query.where(among(col(Stage.version_id), version_ids))
-        )
+        for version, summary, kind, state in stages
         if kind == KIND and state in states
     }
 
@@ -43,8 +51,7 @@ def outdate_scores(session: Session, dataset: Dataset) -> None:
 
 
 def has_evaluation_set(session: Session, dataset_id: int) -> bool:
-    own = select(Source.id).where(Source.dataset_id == dataset_id, col(Source.evaluation))
-    return session.exec(own.limit(1)).first() is not None
+    return session.exec(_EVALUATION_SOURCE, params={"dataset": dataset_id}).first() is not None
 
 
 def queue_scoring(session: Session, dataset_id: int) -> None:

@@ -1,5 +1,6 @@
 """Datasets and the versions of their schemas."""
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, func, select
 
 from apple.api import datasets as api
@@ -10,9 +11,11 @@ from apple_server.caller import Caller
 from apple_server.errors import ConflictError, NotFoundError
 from apple_server.storage.tables import Dataset, SchemaVersion, Source
 
+_NAMED = select(Dataset).where(Dataset.name == bindparam("name"))
+
 
 def dataset_named(session: Session, name: str) -> Dataset | None:
-    return session.exec(select(Dataset).where(Dataset.name == name)).first()
+    return session.exec(_NAMED, params={"name": name}).first()
 
 
 def find_dataset(session: Session, name: str) -> Dataset:

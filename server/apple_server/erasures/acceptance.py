@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, func, insert, select
 
 from apple.api.erasures import Reason, Terms
@@ -18,7 +19,7 @@ from apple_server.graph.taint import taint
 from apple_server.graph.withholding import review
 from apple_server.models.revocation import reached_by, revoke
 from apple_server.models.versions import open_erasure
-from apple_server.storage.database import among, batches
+from apple_server.storage.database import among_given, batches
 from apple_server.storage.members import Members, pack, union, unpack
 from apple_server.storage.tables import (
     Dataset,
@@ -35,6 +36,14 @@ from apple_server.students.pools import readers_of, shares_students
 
 LEAVES_TOMBSTONES = ("forget", "expire")
 VACUUM_WITHIN = timedelta(minutes=10)
+
+_DEPARTING = (
+    col(Record.dataset_id) == bindparam("dataset"),
+    among_given(col(Record.number), "numbers"),
+)
+_LOSSES = select(Source, func.count()).join(Record).where(*_DEPARTING).group_by(col(Source.id))
+_REMOVE = delete(Record).where(*_DEPARTING)
+_NAME = insert(Selector)
 
 
 def accept(
@@ -94,7 +103,7 @@ def _file(
         "tombstone": reason in LEAVES_TOMBSTONES,
     }
     selectors = [shared | mark._asdict() | {"matched": hit} for mark, hit in matches.marks.items()]
-    session.connection().execute(insert(Selector), selectors)
+    session.connection().execute(_NAME, selectors)
     details = {"reason": reason, "dataset": scope and scope.name, "records": erasure.records}
     record(session, actor, "erasure.accepted", erasure=erasure.id, **details)
     return erasure
@@ -149,10 +158,9 @@ def _involve(session: Session, dataset: Dataset, erasures: Sequence[Erasure]) ->
 
 
 def _remove_records(session: Session, dataset: Dataset, records: Members) -> None:
-    theirs = col(Record.dataset_id) == dataset.id, among(col(Record.number), records.tolist())
-    by_source = select(Source, func.count()).join(Record).where(*theirs).group_by(col(Source.id))
-    losses = session.exec(by_source).all()
-    session.exec(delete(Record).where(*theirs).execution_options(synchronize_session=False))
+    theirs = {"dataset": dataset.id, "numbers": records.tolist()}
+    losses = session.exec(_LOSSES, params=theirs).all()
+    session.connection().execute(_REMOVE, theirs)
     for source, lost in losses:
         source.records -= lost
         if not source.records:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import union
+from sqlalchemy import bindparam, union
 from sqlmodel import Session, col, delete, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -33,6 +33,8 @@ from apple_server.storage.tables import (
 )
 
 IS_OPEN = col(Ask.site_id).is_not(None)
+
+_ASKS = select(Ask).where(Ask.erasure_id == bindparam("erasure")).order_by(col(Ask.id))
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ def answered_among(session: Session, erasure_ids: Sequence[int]) -> list[int]:
 
 
 def asks_of(session: Session, erasure: Erasure) -> Sequence[Ask]:
-    return session.exec(select(Ask).where(Ask.erasure_id == erasure.id).order_by(col(Ask.id))).all()
+    return session.exec(_ASKS, params={"erasure": erasure.id}).all()
 
 
 def statement_of(answered: Ask) -> SiteStatement | None:

@@ -1,6 +1,7 @@
 """Destroying all that the accepted requests of a dataset have tainted."""
 
 from concurrent.futures import Executor
+from functools import partial
 
 from sqlmodel import col, select, update
 
@@ -21,25 +22,30 @@ class Destruction:
 
     def __init__(self, lease: Lease, aside: Executor) -> None:
         self._store, self._dataset_id = lease.store, lease.job.dataset_id
+        self._rewrite = partial(Rewriting, lease, aside=aside)
         with lease.store.db.read() as session:
             self._due = tainted_sums(session, self._dataset_id)
-            self._rewriting = Rewriting(lease, session, aside)
+            # With nothing to subtract from, it can wait until the successors are on their way.
+            self._rewriting = self._rewrite(session) if self._due else None
 
     def carry_out(self) -> None:
         """Each step can be done again, so a crash between two of them loses nothing."""
         store = self._store
+        with store.db.read() as session:
+            rewriting = self._rewriting or self._rewrite(session)
         # These first: it takes no room on a full disk, and nothing that could be damaged is read.
         with store.db.write() as session:
             later = tainted_sums(session, self._dataset_id) - self._due
             doom_tainted(store, session, self._dataset_id, spared=later)
-        if not self._rewriting.is_written:  # else the next purge is a moment away
-            store.purge()
         try:
-            self._rewriting.swap()
+            if not rewriting.is_written:  # else the next purge is a moment away
+                store.purge()
+            rewriting.swap()
         finally:
             store.purge()
             vacuum_if_due(store)
             store.db.scrub()
+            store.holder.recall()
 
 
 def vacuum_if_due(store: Store) -> None:

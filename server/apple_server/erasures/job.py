@@ -4,7 +4,9 @@ It is told nothing: it destroys what is tainted, and succeeds each revoked versi
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select, update
 
 from apple.errors import AppleError
@@ -13,7 +15,7 @@ from apple_server.audits.witness import Witness
 from apple_server.datasets.scores import queue_scoring
 from apple_server.erasures.asks import answered_among
 from apple_server.erasures.destruction import Destruction
-from apple_server.graph.builder import Build, prepare_all
+from apple_server.graph.builder import Build, plan_all, provide_all
 from apple_server.graph.cohorts import RefusedError
 from apple_server.graph.slices import evict_unused
 from apple_server.jobs.lease import Lease, WaitingError
@@ -26,22 +28,49 @@ from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job,
 from apple_server.students.succession import succeed_students
 from apple_server.students.tables import is_student
 
+HEAD_START_SECONDS = 0.1
+"""How long destruction gives way to a quick successor, and to the predictions that wait for it."""
+
+_AWAITING_SUCCESSORS = (
+    select(Version)
+    .join(Model)
+    .where(
+        Model.dataset_id == bindparam("dataset"),
+        col(Version.revoked_at).is_not(None),
+        col(Version.id).in_(select(Alias.version_id)),
+        col(Version.id).not_in(select(Withdrawal.version_id)),
+    )
+    .order_by(col(Version.id))
+)
+
 
 def erase(lease: Lease) -> None:
-    with ThreadPoolExecutor(2) as aside, Witness(lease) as witness:
+    with Witness(lease) as witness, ThreadPoolExecutor(2) as aside:
         destruction = Destruction(lease, aside)
         try:
             with lease.store.db.read() as session:
-                revoked = _awaiting_successors(session, lease.job.dataset_id)
+                own = {"dataset": lease.job.dataset_id}
+                revoked = session.exec(_AWAITING_SUCCESSORS, params=own).all()
                 others = [old for old in revoked if not is_student(old)]
                 builds = {old.id: successor_build(lease, session, old) for old in others}
             # First, since a successor is cheapest to make from what is about to be destroyed.
-            prepare_all(lease, list(builds.values()))
-            witness.begin()
-        finally:
-            # Destruction waits for no retraining, and goes ahead even if there can be none.
-            destroyed = aside.submit(destruction.carry_out)
-        failure = _succeed(lease, builds)
+            plan_all(list(builds.values()))
+        except Exception:
+            with suppress(Exception):  # it goes ahead even if there can be no retraining
+                destruction.carry_out()
+            raise
+
+        def clear_out() -> None:
+            try:
+                provide_all(lease, list(builds.values()))
+                witness.begin()
+                lease.store.precedence.give_way(HEAD_START_SECONDS)
+            finally:
+                destruction.carry_out()
+
+        with lease.store.precedence.claim():
+            destroyed = aside.submit(clear_out)
+            failure = _succeed(lease, builds)
         failure = destroyed.exception() or failure
         failure = succeed_students(lease, list(filter(is_student, revoked))) or failure
         witness.conclude()
@@ -51,9 +80,9 @@ def erase(lease: Lease) -> None:
         queue_scoring(session, job.dataset_id)
         compared = _drop_baselines(session, job)
         if not failure:
-            own = session.exec(select(ErasureJob.erasure_id).where(ErasureJob.job_id == job.id))
+            served = session.exec(select(ErasureJob.erasure_id).where(ErasureJob.job_id == job.id))
             dataset = session.get_one(Dataset, job.dataset_id).name
-            if ended := answered_among(session, own.all()):
+            if ended := answered_among(session, served.all()):
                 record(session, SYSTEM, "erasure.done", job=job.id, dataset=dataset, erasures=ended)
     if compared:
         lease.store.db.scrub()
@@ -72,6 +101,7 @@ def _succeed(lease: Lease, builds: dict[int, Build]) -> BaseException | None:
             measured = train_and_measure(build)
             with lease.commit() as (session, job):
                 publish_successor(session, job, revoked_id, build, measured)
+            lease.store.news.ring()
         except BudgetError:
             with lease.commit() as (session, job):
                 withdraw(session, job, revoked_id)
@@ -90,17 +120,3 @@ def _drop_baselines(session: Session, job: Job) -> bool:
     models = select(Model.id).where(Model.dataset_id == job.dataset_id)
     held = col(Version.model_id).in_(models), col(Version.baseline).is_not(None)
     return bool(session.exec(update(Version).where(*held).values(baseline=None)).rowcount)
-
-
-def _awaiting_successors(session: Session, dataset_id: int) -> list[Version]:
-    query = (
-        select(Version)
-        .join(Model)
-        .where(
-            Model.dataset_id == dataset_id,
-            col(Version.revoked_at).is_not(None),
-            col(Version.id).in_(select(Alias.version_id)),
-            col(Version.id).not_in(select(Withdrawal.version_id)),
-        )
-    )
-    return list(session.exec(query.order_by(col(Version.id))))

@@ -4,13 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.api.erasures import Ids, SelectorKind
-from apple_server.datasets.records import with_ids
-from apple_server.storage.database import among, batches
+from apple_server.datasets.records import numbers_with_ids
+from apple_server.storage.database import among, among_given, batches
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.tables import Record, Source
+
+_IDS = select(Record.id, Record.source_id, Record.number).where(
+    Record.dataset_id == bindparam("dataset"), among_given(col(Record.number), "numbers")
+)
 
 
 class Mark(NamedTuple):
@@ -69,10 +74,8 @@ def marked(
         for subject, number in session.exec(about):
             found[Mark("subject", subject or b"")].append(number)
     for some in batches(list(wanted["record"])):
-        index = select(Record.id, Record.source_id, Record.number)
-        for record, source, number in session.exec(
-            index.where(with_ids(session, dataset_id, some))
-        ):
+        numbered = {"dataset": dataset_id, "numbers": numbers_with_ids(session, dataset_id, some)}
+        for record, source, number in session.exec(_IDS, params=numbered):
             for mark in {Mark("record", record), Mark("record", record, sources.get(source))}:
                 found[mark].append(number)
     return {mark: found[mark] for mark in marks if mark in found}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -38,6 +38,14 @@ from apple_server.storage.tables import (
 from apple_server.students.costs import unaffordable_students
 from apple_server.students.tables import is_student
 from apple_server.tuning.foresight import Foresight
+
+_JOBS = select(Job).join(ErasureJob).where(ErasureJob.erasure_id == bindparam("erasure"))
+_REVOKED = (
+    select(Version, Revocation.aliases)
+    .join(Revocation)
+    .where(Revocation.erasure_id == bindparam("erasure"))
+    .order_by(col(Version.id))
+)
 
 
 def find_erasure(session: Session, caller: Caller, erasure_id: int) -> Erasure:
@@ -75,14 +83,11 @@ def listing(session: Session, caller: Caller, search: api.ErasureSearch) -> Sele
 
 
 def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
-    own_jobs = select(Job).join(ErasureJob).where(ErasureJob.erasure_id == erasure.id)
-    jobs = session.exec(own_jobs).all()
-    revocations = select(Version, Revocation.aliases).join(Revocation)
-    revoked = session.exec(
-        revocations.where(Revocation.erasure_id == erasure.id).order_by(col(Version.id))
-    ).all()
+    own = {"erasure": erasure.id}
+    jobs, revoked = session.exec(_JOBS, params=own).all(), session.exec(_REVOKED, params=own).all()
     heirs = [
-        numbered(session, version.model_id, version.successor or 0) or version
+        (numbered(session, version.model_id, version.successor) if version.successor else None)
+        or version
         for version, aliases in revoked
         if aliases and not is_withdrawn(session, version)
     ]

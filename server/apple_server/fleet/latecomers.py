@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple_server.fleet.names import mention
 from apple_server.fleet.tables import Ask, Site
 from apple_server.storage.tables import Erasure, Selector, Source
 
+_INVITED = select(Site).where(col(Site.sealing_key).is_(None), col(Site.since) < bindparam("by"))
+
 
 def not_enrolled(session: Session, erasure: Erasure) -> Iterator[str]:
     """A note on each site that was invited by then, and so might be taken to know."""
+    invited = session.exec(_INVITED, params={"by": erasure.accepted_at})
+    if not (sites := sorted(invited, key=lambda site: site.name)):
+        return
     named = select(Selector).where(Selector.erasure_id == erasure.id, Selector.kind == "subject")
-    invited = select(Site).where(col(Site.sealing_key).is_(None), Site.since < erasure.accepted_at)
-    sites = sorted(session.exec(invited), key=lambda site: site.name)
-    if sites and (subject := session.exec(named.limit(1)).first()):
+    if subject := session.exec(named.limit(1)).first():
         for site in (site for site in sites if subject.dataset_id in (None, site.dataset_id)):
             yield (
                 f'Site "{site.name}" has not enrolled, and cannot be told. '

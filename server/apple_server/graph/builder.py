@@ -5,29 +5,33 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session
 
 from apple.data.schema import Schema
 from apple.errors import AppleError
 from apple.federation.cohorts import Gathering, is_cohort, plan
 from apple.federation.rounds import require_federable
+from apple.graph.plan import Stage
 from apple.models.architecture import profile
 from apple.models.features import input_width
 from apple.recipe import Device, Recipe
 from apple_server.graph.cohorts import Cohort, members_in
 from apple_server.graph.features import cache_features
 from apple_server.graph.layout import Layout
+from apple_server.graph.recording import Recording
 from apple_server.graph.rounds import Rounds, await_answers, model_of
 from apple_server.graph.shortcuts import amendment, taint_if_overtaken
-from apple_server.graph.slices import provide, slice_row
 from apple_server.graph.stages import Progress, match
+from apple_server.graph.supply import Sources, Supply
 from apple_server.jobs.lease import Lease
 from apple_server.privacy.secrets import noise_secret
+from apple_server.resident.workers import Stashes
 from apple_server.storage import tables
-from apple_server.storage.database import among
-from apple_server.storage.tables import Job, StageParent, State
+from apple_server.storage.blobs import BlobGoneError
+from apple_server.storage.tables import Job
 from apple_server.tasks.training import Assignment, Trained, amend, find_backend, train
 from apple_server.tuning.applying import kernel_settings, under
+from apple_server.workers.pool import Pool
 
 LAUNCH_BYTES = 4 << 30
 """How much input the shards of one launch on a GPU may bring."""
@@ -44,14 +48,14 @@ class Build:
     """The version whose stages are preferred."""
     afresh: bool = False
     progress: list[Progress] = field(default_factory=list)
-    _slices: dict[bytes, tables.Slice] = field(default_factory=dict)
+    supply: Supply = field(init=False)
 
     def __post_init__(self) -> None:
         if not profile(self.recipe.arch).gpu:
             self.device = "cpu"
 
-    def prepare(self) -> None:
-        """Finds what is missing and stores its slices. After this it needs nothing tainted."""
+    def plan(self) -> None:
+        """Finds what is missing, and takes the shortcuts that there are."""
         for piece in self.layout:
             if isinstance(piece, Gathering):
                 require_federable(self.recipe, self.schema, piece.sites)
@@ -61,8 +65,7 @@ class Build:
             # Whatever is wrong will either not matter to the full build, or be reported by it.
             with suppress(AppleError):
                 self._take_shortcuts()
-        pieces = [s.slice for shard in self._unfinished() for s in shard.chain if s.slice]
-        self._slices = provide(self.lease, self.layout, pieces)
+        self.supply = Supply(self.lease, self.layout, self._unfinished())
 
     def train(self) -> None:
         self._train_here()
@@ -70,22 +73,36 @@ class Build:
             self._train_at_sites()
 
     def _train_here(self) -> None:
-        groups = list(self._groups(self._unfinished()))
-        given = self.lease.store.blobs, self.lease.token, self.recipe, self.schema
-        training = partial(train, *given, secret=noise_secret(self.lease))
+        pool = self.lease.crew.trainers[self.device]
+        if len(list(self._groups(self._unfinished()))) <= pool.size:
+            with suppress(BlobGoneError):  # destruction came first, so the slices are stored
+                if early := self.supply.early_sources():
+                    self._train_on(pool, early)
+                    return
+        self._train_on(pool, self.supply.sources())
+
+    def _train_on(self, pool: Pool, sources: Sources) -> None:
+        store, groups = self.lease.store, list(self._groups(self._unfinished()))
+        given = store.blobs, self.lease.token, self.recipe, self.schema
+        room = store.holder.admit(Stashes(pool)) // pool.size
+        training = partial(train, *given, secret=noise_secret(self.lease), room=room)
         cores = self.lease.crew.cores_each(len(groups))
         tasks = [
-            partial(training, [self._assign(shard) for shard in group], self.device, cores)
+            partial(training, [self._assign(shard, sources) for shard in group], self.device, cores)
             for group in groups
         ]
         tuned = under(kernel_settings(self.lease.store.home, self.stages), tasks)
         # A training gives way to a forget at once. An erasure first ends the stage that it is on,
         # if that is still clean, or a stream of forgets would keep every one of them from ending.
-        lease = self.lease.despite_forgets(self._is_clean) if self.lease.urgent else self.lease
-        for step in lease.run(lease.crew.trainers[self.device], tuned):
+        lease = self.lease
+        if lease.urgent:
+            lease = lease.despite_forgets(self.supply.is_clean)
+        for step in lease.run(pool, tuned):
+            slices = self.supply.rows()
             with lease.commit() as (session, job):
-                self._keep(session, job, step)
-            self.lease.confirm()
+                self._keep(session, job, step, slices)
+            if self._unfinished():  # else the commit that publishes will tell
+                self.lease.confirm()
 
     def _train_at_sites(self) -> None:
         lease, store = self.lease, self.lease.store
@@ -105,7 +122,7 @@ class Build:
             ]
         for trained in rounds.hold(cohorts):
             with lease.commit() as (session, job):
-                self._keep(session, job, [trained])
+                self._keep(session, job, [trained], {})
         rounds.require_all()
 
     @property
@@ -113,8 +130,12 @@ class Build:
         return [stage for shard in self.progress for stage in shard.stored]
 
     @property
+    def missing(self) -> list[Stage]:
+        return [stage for shard in self.progress for stage in shard.missing]
+
+    @property
     def rows_to_train(self) -> int:
-        return sum(stage.seen for shard in self.progress for stage in shard.missing)
+        return sum(stage.seen for stage in self.missing)
 
     def find_stored(self) -> None:
         chains = plan(self.recipe, self.schema, self.layout)
@@ -143,20 +164,14 @@ class Build:
         cores = lease.crew.cores_each(len(amendments))
         for step in lease.run(pool, [partial(amending, one, device, cores) for one in amendments]):
             with lease.commit() as (session, job):
-                (made,) = self._keep(session, job, step)
+                (made,) = self._keep(session, job, step, {})
                 taint_if_overtaken(lease, session, made)
 
-    def _keep(self, session: Session, job: Job, step: Sequence[Trained]) -> list[tables.Stage]:
-        blobs = [blob for trained in step for blob in (trained.blob, trained.sums) if blob]
-        self.lease.store.keep(session, blobs)
-        job.stages_done += len(step)
-        shards = {shard.chain[0].shard: shard for shard in self.progress}
-        return [self._record(session, shards[one.stage.shard], one) for one in step]
-
-    def _is_clean(self, session: Session) -> bool:
-        """Every stage that it trains descends from these slices alone."""
-        own = among(col(tables.Slice.id), [piece.id for piece in self._slices.values()])
-        return set(session.exec(select(tables.Slice.state).where(own))) <= {State.CLEAN}
+    def _keep(
+        self, session: Session, job: Job, step: Sequence[Trained], slices: dict[bytes, tables.Slice]
+    ) -> list[tables.Stage]:
+        recording = Recording(self.lease, self.recipe, self.device, self.layout, self.progress)
+        return recording.keep(session, job, step, slices)
 
     def _unfinished(self) -> list[Progress]:
         """Of the registry's own shards."""
@@ -177,55 +192,33 @@ class Build:
         if group:
             yield group
 
-    def _assign(self, shard: Progress) -> Assignment:
-        sealed = self.lease.store.sealed
+    def _assign(self, shard: Progress, sources: Sources) -> Assignment:
         return Assignment(
             stages=shard.missing,
-            parent=sealed(shard.head.blob_id) if shard.head else None,
-            slices=[sealed(self._slices[s.slice.key].blob_id) for s in shard.chain if s.slice],
+            parent=self.lease.store.sealed(shard.head.blob_id) if shard.head else None,
+            slices=[sources[stage.slice] for stage in shard.chain if stage.slice],
         )
-
-    def _record(self, session: Session, shard: Progress, trained: Trained) -> tables.Stage:
-        stage, parent = trained.stage, shard.head
-        dataset_id, piece = self.lease.job.dataset_id, None
-        if stage.slice:
-            piece = self._slices.get(stage.slice.key)
-            piece = piece or slice_row(session, dataset_id, self.layout, stage.slice)
-        row = tables.Stage(
-            dataset_id=dataset_id,
-            job_id=self.lease.job.id,
-            kind="round" if is_cohort(stage.shard.index) else "checkpoint",
-            key=stage.key,
-            slice_id=piece.id if piece else None,
-            label=stage.shard.label,
-            shard=stage.shard.index,
-            position=stage.position,
-            seen=trained.counted if self.recipe.epsilon else stage.seen,
-            blob_id=trained.blob.id if trained.blob else None,
-            sums_id=trained.sums.id if trained.sums else None,
-            family=stage.family if trained.sums else None,
-            digest=trained.digest,
-            started_from=parent.digest if parent else None,
-            loss=None if self.recipe.epsilon else trained.loss,
-            device=self.device,
-            backend=trained.backend.name,
-            fingerprint=trained.backend.fingerprint,
-            seconds=trained.seconds,
-            summary=trained.costs,
-        )
-        session.add(row)
-        session.flush()
-        if parent:
-            session.add(StageParent(stage_id=row.id, parent_id=parent.id))
-        shard.stored.append(row)
-        return row
 
 
 def prepare_all(lease: Lease, builds: Sequence[Build]) -> None:
-    """Prepares each build, and tells whoever watches the job how much there is to do."""
-    # Shortcuts first: a later forget ends the preparing of the others.
+    """After this they need nothing that is tainted."""
+    plan_all(builds)
+    provide_all(lease, builds)
+
+
+def plan_all(builds: Sequence[Build]) -> None:
+    # Shortcuts first: a later forget ends the planning of the others.
     for build in sorted(builds, key=lambda build: not profile(build.recipe.arch).additive):
-        build.prepare()
-    missing = {s.key for build in builds for shard in build.progress for s in shard.missing}
-    with lease.commit() as (_, job):
-        job.stages_to_do = job.stages_done + len(missing)
+        build.plan()
+
+
+def provide_all(lease: Lease, builds: Sequence[Build]) -> None:
+    """Stores the slices that they lack. Another thread may start to train them meanwhile."""
+    to_do = len({stage.key for build in builds for stage in build.missing})
+    try:
+        for turn, build in enumerate(builds):
+            build.supply.store(None if turn else to_do)
+    except BaseException as error:
+        for build in builds:
+            build.supply.give_up(error)
+        raise

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
@@ -22,12 +23,28 @@ from apple_server.tasks.cutting import place
 
 NOBODY = members_of(())
 
+_SLICES = (
+    select(tables.Stage.label, tables.Stage.shard, tables.Stage.position, tables.Slice)
+    .select_from(tables.Stage)
+    .join(tables.Slice)
+    .join(VersionStage)
+    .where(VersionStage.version_id == bindparam("version"))
+)
+
 
 @dataclass(frozen=True)
 class Holding:
-    members: Members
+    kept: Members | None
+    """None for all those of the superset. Most slices of a successor are never looked into."""
     superset: tables.Slice | None = None
     """A stored slice that holds these records, and perhaps forgotten ones."""
+
+    @cached_property
+    def members(self) -> Members:
+        if self.kept is not None:
+            return self.kept
+        assert self.superset
+        return unpack(self.superset.members)
 
 
 Layout = dict[Slice, Holding]
@@ -96,6 +113,9 @@ def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Lay
     """A version's own layout less the forgotten records, and less `without`. It reads no row."""
     layout: Layout = {}
     for shard, position, stored in slices_of(session, version_id):
+        if stored.key and not (stored.departed or len(without) or is_cohort(shard.index)):
+            layout[Slice(shard, position, stored.key, stored.records)] = Holding(None, stored)
+            continue
         kept, key = less(unpack(stored.members), unpack(stored.departed)), stored.key
         if key is None or overlap(kept, without):
             # A destroyed slice hears of no later forget, so the index must say what remains.
@@ -112,8 +132,5 @@ def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Lay
 
 
 def slices_of(session: Session, version_id: int) -> Iterator[tuple[Shard, int, tables.Slice]]:
-    stage = tables.Stage
-    query = select(stage.label, stage.shard, stage.position, tables.Slice).select_from(stage)
-    query = query.join(tables.Slice).join(VersionStage).where(VersionStage.version_id == version_id)
-    for label, index, position, stored in session.exec(query):
+    for label, index, position, stored in session.exec(_SLICES, params={"version": version_id}):
         yield Shard(label, index), position, stored

@@ -6,6 +6,7 @@ The bytes are those of a full build, so the new stage owes nothing to the one th
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 from sqlmodel.sql.expression import SelectOfScalar
 
@@ -17,6 +18,12 @@ from apple_server.storage.members import Members, less, overlap, union, unpack, 
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Alias, Dataset, ErasureJob, State, VersionStage
 from apple_server.tasks.training import Amendment
+
+_TAINTED_SUMS = select(tables.Stage.id).where(
+    tables.Stage.dataset_id == bindparam("dataset"),
+    col(tables.Stage.sums_id).is_not(None),
+    tables.Stage.state == State.TAINTED,
+)
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,7 @@ def amendment(lease: Lease, stage: Stage, members: Members, fingerprint: str) ->
 
 def tainted_sums(session: Session, dataset_id: int) -> set[int]:
     """The stages that have them."""
-    tainted = _with_sums(dataset_id).where(tables.Stage.state == State.TAINTED)
-    return {stage.id for stage in session.exec(tainted)}
+    return set(session.exec(_TAINTED_SUMS, params={"dataset": dataset_id}))
 
 
 def taint_if_overtaken(lease: Lease, session: Session, stage: tables.Stage) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.graph.plan import Slice
@@ -14,9 +15,13 @@ from apple_server.storage import tables
 from apple_server.storage.blobs import Sealed
 from apple_server.storage.database import batches
 from apple_server.storage.members import pack, union, unpack
+from apple_server.storage.store import Store
 from apple_server.storage.tables import Alias, State, VersionStage
 from apple_server.tasks.arrow import Rows
 from apple_server.tasks.cutting import cut
+from apple_server.tasks.training import Uncut
+
+_KEYED = select(tables.Slice).where(col(tables.Slice.key).in_(bindparam("keys", expanding=True)))
 
 
 def cut_out(lease: Lease, layout: Layout, pieces: Collection[Slice]) -> dict[Slice, Sealed]:
@@ -38,16 +43,34 @@ def cut_out(lease: Lease, layout: Layout, pieces: Collection[Slice]) -> dict[Sli
     return {order[made.name]: made.blob for made in lease.run(lease.crew.cutters, tasks)}
 
 
-def provide(lease: Lease, layout: Layout, pieces: Collection[Slice]) -> dict[bytes, tables.Slice]:
-    """The stored slice, with its blob, for the key of each piece."""
+def uncut(store: Store, layout: Layout, piece: Slice) -> Sealed | Uncut | None:
+    """Where a piece can be read before it is provided: in the slice that it descends from."""
+    members, superset = layout[piece].members, layout[piece].superset
+    if not (superset and superset.blob_id):
+        return None
+    blob = store.sealed(superset.blob_id)
+    if superset.state == State.CLEAN and superset.key == piece.key:
+        return blob
+    return Uncut(Rows(blob, unpack(superset.members)), members)
+
+
+def provide(
+    lease: Lease, layout: Layout, pieces: Collection[Slice], to_do: int | None = None
+) -> dict[bytes, tables.Slice]:
+    """The stored slice, with its blob, for the key of each piece.
+
+    `to_do` is how many stages the job has yet to train, for whoever watches it.
+    """
     with lease.store.db.read() as session:
         stored = dict(_clean_slices(session, [piece.key for piece in pieces]))
     lacking = [p for p in pieces if p.key not in stored or stored[p.key].blob_id is None]
-    if not lacking:
+    if not lacking and to_do is None:
         return stored
 
     blobs = cut_out(lease, layout, lacking)
     with lease.commit() as (session, job):
+        if to_do is not None:
+            job.stages_to_do = job.stages_done + to_do
         lease.store.keep(session, list(blobs.values()))
         for piece, blob in blobs.items():
             row = stored.get(piece.key) or _new_row(job.dataset_id, layout, piece)
@@ -94,6 +117,6 @@ def _new_row(dataset_id: int, layout: Layout, piece: Slice) -> tables.Slice:
 
 def _clean_slices(session: Session, keys: list[bytes]) -> Iterator[tuple[bytes, tables.Slice]]:
     for some in batches(keys):
-        for found in session.exec(select(tables.Slice).where(col(tables.Slice.key).in_(some))):
+        for found in session.exec(_KEYED, params={"keys": some}):
             if found.key and found.state == State.CLEAN:
                 yield found.key, found

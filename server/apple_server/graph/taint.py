@@ -5,10 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select, update
 
 from apple.graph.plan import key_without
-from apple_server.storage.database import among
+from apple_server.storage.database import among, among_given
 from apple_server.storage.members import (
     Members,
     less,
@@ -29,6 +30,41 @@ from apple_server.storage.tables import (
     State,
     Version,
     VersionStage,
+)
+
+
+def _walk() -> Any:
+    """Each stage that descends from one of the `roots`, with that root and its state."""
+    start: Any = select(col(Stage.slice_id).label("root"), Stage.id)
+    walk = start.where(among_given(col(Stage.slice_id), "roots")).cte(recursive=True)
+    step = select(walk.c.root, StageParent.stage_id).where(walk.c.id == StageParent.parent_id)
+    walk = walk.union(step)
+    return select(walk.c.root, Stage.id, Stage.state).where(walk.c.id == Stage.id)
+
+
+_WALK = _walk()
+_IS_ALIASED = col(Version.id).in_(select(Alias.version_id))
+_AWAITING = select(Version.id).where(_IS_ALIASED, col(Version.revoked_at).is_not(None))
+_THEIR_SLICES = (
+    select(Stage.slice_id).join(VersionStage).where(col(VersionStage.version_id).in_(_AWAITING))
+)
+_SLICES = select(Slice.id, Slice.members).where(Slice.dataset_id == bindparam("dataset"))
+_SLICES_IN_USE = _SLICES.where(
+    or_(Slice.state != State.DESTROYED, col(Slice.id).in_(_THEIR_SLICES))
+)
+_HOLDERS = (
+    select(VersionStage.stage_id, Version)
+    .join(Version)
+    .where(among_given(col(VersionStage.stage_id), "stages"))
+)
+_HOLDERS_IN_USE = _HOLDERS.where(or_(col(Version.revoked_at).is_(None), _IS_ALIASED))
+_STANDING = select(Slice.id, Slice.key, Slice.departed).where(
+    Slice.state != State.DESTROYED, among_given(col(Slice.id), "roots")
+)
+_TAINT_STAGES = (
+    update(Stage)
+    .where(among_given(col(Stage.id), "stages"), col(Stage.state).in_(UNTAINTED))
+    .values(state=State.TAINTED)
 )
 
 
@@ -76,41 +112,20 @@ def downstream(
 
     With `ever`, also all that was destroyed or revoked before. Its downloads are still out there.
     """
-    aliased = select(Alias.version_id)
-    candidates = select(Slice.id, Slice.members).where(Slice.dataset_id == dataset_id)
-    if not ever:
-        awaiting = select(Version.id).where(
-            col(Version.id).in_(aliased), col(Version.revoked_at).is_not(None)
-        )
-        theirs = select(Stage.slice_id).join(VersionStage)
-        theirs = theirs.where(col(VersionStage.version_id).in_(awaiting))
-        candidates = candidates.where(
-            or_(Slice.state != State.DESTROYED, col(Slice.id).in_(theirs))
-        )
+    candidates = session.exec(_SLICES if ever else _SLICES_IN_USE, params={"dataset": dataset_id})
     roots = {
         root: Root(members, {}, {})
-        for root, packed in session.exec(candidates)
+        for root, packed in candidates
         if overlap(members := unpack(packed), records)
     }
 
-    start: Any = select(col(Stage.slice_id).label("root"), Stage.id)
-    walk = start.where(among(col(Stage.slice_id), roots)).cte(recursive=True)
-    step = select(walk.c.root, StageParent.stage_id).where(walk.c.id == StageParent.parent_id)
-    walk = walk.union(step)
     reached: dict[int, list[Root]] = defaultdict(list)
-    for root, stage, state in session.exec(
-        select(walk.c.root, Stage.id, Stage.state).where(walk.c.id == Stage.id)
-    ):
+    for root, stage, state in session.exec(_WALK, params={"roots": list(roots)}):
         roots[root].stages[stage] = state
         reached[stage].append(roots[root])
 
-    holders = select(VersionStage.stage_id, Version).join(Version)
-    holders = holders.where(among(col(VersionStage.stage_id), reached))
-    if not ever:
-        holders = holders.where(
-            or_(col(Version.revoked_at).is_(None), col(Version.id).in_(aliased))
-        )
-    for stage, version in session.exec(holders):
+    holders = _HOLDERS if ever else _HOLDERS_IN_USE
+    for stage, version in session.exec(holders, params={"stages": list(reached)}):
         for holder in reached[stage]:
             holder.versions[version.id] = version
     return Downstream(roots)
@@ -121,13 +136,10 @@ def taint(session: Session, found: Downstream, records: dict[int, bytes]) -> Non
 
     `records` are those that depart, each with its pseudonym.
     """
-    stages = update(Stage).where(
-        among(col(Stage.id), found.stages), col(Stage.state).in_(UNTAINTED)
-    )
-    session.exec(stages.values(state=State.TAINTED).execution_options(synchronize_session=False))
+    session.flush()
+    session.connection().execute(_TAINT_STAGES, {"stages": list(found.stages)})
     numbers, changes = members_of(records), []
-    standing = select(Slice.id, Slice.key, Slice.departed).where(Slice.state != State.DESTROYED)
-    for root, key, before in session.exec(standing.where(among(col(Slice.id), found.roots))):
+    for root, key, before in session.exec(_STANDING, params={"roots": list(found.roots)}):
         assert key
         own = less(numbers[within(numbers, found.roots[root].members)], unpack(before))
         rest = key_without(key, map(records.__getitem__, own.tolist()))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, select
 
 from apple_server.fleet.line import Line
@@ -15,6 +16,10 @@ from apple_server.workers.crew import Crew
 from apple_server.workers.pool import Pool, Task, Value
 
 CHECK_SECONDS = 0.1
+
+_HELD = (
+    select(Job.status, Job.lease, Dataset.erasures).join(Dataset).where(Job.id == bindparam("job"))
+)
 
 
 class LeaseEndedError(Exception):
@@ -42,7 +47,7 @@ class Lease:
     spendings: list[float] = field(default_factory=list)
     """The CPU-seconds of each task so far."""
     _spared: Callable[[Session], bool] = lambda _: False
-    _checked: float = 0
+    _checked: float = field(default_factory=time.monotonic)
     _lane: str | None = None
 
     @property
@@ -97,8 +102,7 @@ class Lease:
         self.spendings.append(cpu_seconds)
 
     def _confirm(self, session: Session) -> None:
-        held = select(Job.status, Job.lease, Dataset.erasures).join(Dataset)
-        status, token, erasures = session.exec(held.where(Job.id == self.job.id)).one()
+        status, token, erasures = session.connection().execute(_HELD, {"job": self.job.id}).one()
         if self.stopping.is_set() or (status, token) != ("running", self.token):
             raise LeaseEndedError
         if erasures != self.erasures and not self._spared(session):

@@ -13,6 +13,12 @@ from apple_server.storage.tables import Job, now
 
 RETRY_AFTER = timedelta(seconds=30)
 
+_IS_UNFINISHED = or_(
+    col(Job.status).in_(("queued", "running")), and_(Job.status == "failed", col(Job.owed))
+)
+_UNFINISHED = select(Job).where(_IS_UNFINISHED).order_by(col(Job.kind) != "erase", col(Job.id))
+_OUTLINES = select(Job.id, Job.dataset_id).where(_IS_UNFINISHED)
+
 
 def this_process() -> str:
     return f"{os.getpid()}@{_host()}"
@@ -28,6 +34,12 @@ def _host() -> str:
         return socket.gethostname()
 
 
+def unfinished(session: Session, own: Collection[int]) -> list[int]:
+    """A quick look for the jobs of other datasets than `own`. Only those can be claimable."""
+    jobs = session.connection().execute(_OUTLINES)
+    return [job for job, dataset in jobs if dataset not in own]
+
+
 def claimable(
     session: Session, own: Collection[int], since: datetime, takes: Callable[[Session, Job], bool]
 ) -> list[Job]:
@@ -35,9 +47,7 @@ def claimable(
 
     What has failed `since` the caller started rests a while. A restart tries it at once.
     """
-    owed = and_(Job.status == "failed", col(Job.owed))
-    unfinished = select(Job).where(or_(col(Job.status).in_(("queued", "running")), owed))
-    jobs = session.exec(unfinished.order_by(col(Job.kind) != "erase", col(Job.id))).all()
+    jobs = session.exec(_UNFINISHED).all()
     taken = {job.dataset_id for job in jobs if job.status == "running" and _held(job)}.union(own)
     chosen = []
     for job in jobs:

@@ -13,7 +13,7 @@ from apple.errors import AppleError
 from apple_server.errors import is_disk_full
 from apple_server.fleet.line import Line
 from apple_server.jobs.lease import Lease, LeaseEndedError, WaitingError
-from apple_server.jobs.queue import RETRY_AFTER, claimable, this_process
+from apple_server.jobs.queue import RETRY_AFTER, claimable, this_process, unfinished
 from apple_server.storage.blobs import new_writer
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset, Job, now
@@ -22,6 +22,8 @@ from apple_server.workers.pool import WorkerLostError
 
 POLL_SECONDS = 0.25
 """For jobs that another process adds. This one's own commits wake it at once."""
+BEHIND_ERASURES_SECONDS = 0.1
+"""An erasure's own commits wake it too, and each look would hold the successor up."""
 AT_ONCE = 8
 TRIES = 3
 
@@ -44,6 +46,7 @@ class Runner:
         self._lock = threading.Lock()
         self._active: dict[int, tuple[Lease, threading.Thread]] = {}
         self._started = self._renewed = now()
+        self._newest = 0
         self._thread = threading.Thread(target=self._loop, name="runner", daemon=True)
 
     def start(self) -> None:
@@ -78,6 +81,8 @@ class Runner:
                 log.exception("Jobs cannot be claimed for now.")
                 self._stopping.wait(1)
             self._store.db.changed.wait(POLL_SECONDS)
+            if any(lease.urgent for lease, _ in list(self._active.values())):
+                self._store.precedence.give_way(BEHIND_ERASURES_SECONDS)
 
     def _renew(self) -> None:
         tokens = [lease.token for lease, _ in list(self._active.values())]
@@ -90,7 +95,13 @@ class Runner:
     def _claim(self) -> None:
         with self._lock:
             with self._store.db.read() as session:
-                if not any(map(self._has_room, self._claimable(session, self._active))):
+                if not (newest := max(unfinished(session, self._active), default=0)):
+                    return
+                # A job that was never seen is nearly always free, and a forget waits for this.
+                is_known, self._newest = newest <= self._newest, max(newest, self._newest)
+                if is_known and not any(
+                    map(self._has_room, self._claimable(session, self._active))
+                ):
                     return
             with self._store.db.write() as session:
                 claimed = []
@@ -123,7 +134,7 @@ class Runner:
                 self._kinds[lease.job.kind](lease)
             except Exception as error:
                 self._release(lease, error)
-            self._store.jobs_ended += 1
+            self._store.news.ring()
             self._store.purge()
             self._store.sweep(lease.token)
         except Exception:

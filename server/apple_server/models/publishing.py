@@ -15,6 +15,8 @@ from apple_server.privacy.builds import unpaid_cost
 from apple_server.privacy.ledger import charge
 from apple_server.storage.tables import UNTAINTED, Dataset, Job, Model, Version, VersionStage
 
+_LINK = insert(VersionStage)
+
 
 def publish(
     session: Session, job: Job, model_id: int, build: Build, predecessor: int | None = None
@@ -22,12 +24,13 @@ def publish(
     model = session.get_one(Model, model_id)
     model.last_version += 1
     parts = {}
-    last = heads(build.stages, build.recipe.shards == "each", UNTAINTED)
+    stages = build.stages
+    last = heads(stages, build.recipe.shards == "each", UNTAINTED)
     for label, group in groupby(last, lambda stage: stage.label):
         shards = list(group)
         parts[label] = {
             "records": sum(stage.seen for stage in shards),
-            "stages": sum(stage.label == label for stage in build.stages),
+            "stages": sum(stage.label == label for stage in stages),
             "digest": joint_digest([stage.digest or "" for stage in shards]),
         }
     version = Version(
@@ -42,12 +45,13 @@ def publish(
     session.flush()
     if cost := unpaid_cost(session, build.recipe, build.schema, build.progress):
         charge(session, job, model.dataset_id, version, cost)
-    if links := [{"version_id": version.id, "stage_id": stage.id} for stage in build.stages]:
-        session.exec(insert(VersionStage), params=links)
-    if former := numbered(session, model_id, predecessor or 0):
+    if links := [{"version_id": version.id, "stage_id": stage.id} for stage in stages]:
+        session.connection().execute(_LINK, links)
+    dataset = session.get_one(Dataset, model.dataset_id)
+    if dataset.federated and (former := numbered(session, model_id, predecessor or 0)):
         absent = left_out_of(session, former.id)
         session.add_all(Absence(version_id=version.id, site_id=site.id) for site in absent)
-    names = {"model": model.name, "dataset": session.get_one(Dataset, model.dataset_id).name}
+    names = {"model": model.name, "dataset": dataset.name}
     lineage = {"version": version.number, "predecessor": predecessor, "job": job.id}
     record(session, job.requested_by, "version.published", **names, **lineage)
     return version

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple_server.audit.log import record
@@ -12,13 +13,19 @@ from apple_server.models.versions import aliases_of
 from apple_server.storage.members import Members
 from apple_server.storage.tables import UNTAINTED, Dataset, Model, Revocation, Version, now
 
+_NEVER_RECALLED = (
+    select(Version.id)
+    .join(CollectedVersion)
+    .join(Model)
+    .where(Model.dataset_id == bindparam("dataset"))
+    .where(col(Version.id).not_in(select(Revocation.version_id)))
+)
+
 
 def reached_by(session: Session, dataset_id: int, records: Members) -> Downstream:
     """All that is in use, and the collected versions whose downloads nobody has called back yet."""
     found = downstream(session, dataset_id, records)
-    unrevoked = select(Version.id).join(CollectedVersion).join(Model)
-    never = col(Version.id).not_in(select(Revocation.version_id))
-    if not (collected := set(session.exec(unrevoked.where(Model.dataset_id == dataset_id, never)))):
+    if not (collected := set(session.exec(_NEVER_RECALLED, params={"dataset": dataset_id}))):
         return found
     roots = dict(found.roots)
     for key, old in downstream(session, dataset_id, records, ever=True).roots.items():

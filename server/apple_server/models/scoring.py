@@ -14,7 +14,7 @@ from apple.models.architecture import profile
 from apple.recipe import Recipe
 from apple_server.caller import OWNER, Caller
 from apple_server.datasets.records import rows_holding
-from apple_server.datasets.scores import KIND, stored_scores
+from apple_server.datasets.scores import KIND, has_evaluation_set, stored_scores
 from apple_server.graph.derived import derived_key, record_derived
 from apple_server.graph.features import cache_features
 from apple_server.graph.stages import heads, is_withheld, stages_of
@@ -61,7 +61,9 @@ def measure(
     if is_withheld(stages):  # it is scored when they are released
         return None
     with store.db.read() as session:
-        if not (records := evaluation_set(session, OWNER, dataset_id)) or not shards:
+        if not (shards and has_evaluation_set(session, dataset_id)):
+            return None
+        if not (records := evaluation_set(session, OWNER, dataset_id)):
             return None
         evaluations = session.get_one(Dataset, dataset_id).evaluations
         blocks = rows_holding(store, session, dataset_id, members := members_of(records))

@@ -14,7 +14,7 @@ from apple_server.models.publishing import publish
 from apple_server.models.scoring import Measured, keep
 from apple_server.models.training import built, train_and_measure
 from apple_server.models.versions import aliases_of, last_heir, recipe_and_schema
-from apple_server.storage.tables import Job, Model, Version
+from apple_server.storage.tables import Dataset, Job, Model, Version
 
 
 def successor_build(lease: Lease, session: Session, revoked: Version) -> Build:
@@ -28,7 +28,9 @@ def publish_successor(
 ) -> Version:
     """Also moves the aliases, so that none is ever seen between the two."""
     revoked = session.get_one(Version, revoked_id)
-    successor = publish(session, job, revoked.model_id, build, predecessor=revoked.number)
+    # A session reads a row again unless something holds it, and each step below wants these.
+    model, _ = session.get_one(Model, revoked.model_id), session.get_one(Dataset, job.dataset_id)
+    successor = publish(session, job, model.id, build, predecessor=revoked.number)
     revoked.successor = successor.number
     for alias in aliases_of(session, revoked):
         point(session, job.requested_by, alias.name, successor)

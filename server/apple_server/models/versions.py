@@ -7,7 +7,6 @@ from sqlmodel import Session, col, select
 
 from apple.data.schema import Schema
 from apple.recipe import Recipe
-from apple_server.datasets.service import schema_of
 from apple_server.errors import NotFoundError, RevokedError, UnavailableError
 from apple_server.fleet.line import owing
 from apple_server.fleet.names import mention, spelled_out
@@ -15,9 +14,9 @@ from apple_server.models.tables import CollectedVersion
 from apple_server.privacy.tables import Withdrawal
 from apple_server.storage.tables import (
     Alias,
-    Dataset,
     Job,
     Model,
+    SchemaVersion,
     Stage,
     State,
     Version,
@@ -31,6 +30,19 @@ _ALIASED = (
     select(Version)
     .join(Alias)
     .where(Alias.model_id == bindparam("model"), Alias.name == bindparam("alias"))
+)
+
+_OPEN_ERASURE = select(Job).where(
+    Job.dataset_id == bindparam("dataset"),
+    Job.kind == "erase",
+    col(Job.status).in_(("queued", "running", "failed")),
+)
+_ALIASES = select(Alias).where(Alias.version_id == bindparam("version")).order_by(col(Alias.name))
+_WITHDRAWN = select(Withdrawal.version_id).where(Withdrawal.version_id == bindparam("version"))
+_SCHEMA = (
+    select(SchemaVersion.body)
+    .join(Model, col(Model.dataset_id) == SchemaVersion.dataset_id)
+    .where(Model.id == bindparam("model"), SchemaVersion.version == bindparam("version"))
 )
 
 
@@ -111,21 +123,18 @@ def require_unrevoked(session: Session, model: Model, version: Version) -> None:
 def is_withdrawn(session: Session, version: Version) -> bool:
     """No erasure is going to give it a successor, though it has its aliases."""
     heirless = version.revoked_at is not None and version.successor is None
-    return heirless and session.get(Withdrawal, version.id) is not None
+    return heirless and bool(session.exec(_WITHDRAWN, params={"version": version.id}).first())
 
 
 def open_erasure(session: Session, dataset_id: int) -> Job | None:
-    unfinished = col(Job.status).in_(("queued", "running", "failed"))
-    query = select(Job).where(Job.dataset_id == dataset_id, Job.kind == "erase", unfinished)
-    return session.exec(query).first()
+    return session.exec(_OPEN_ERASURE, params={"dataset": dataset_id}).first()
 
 
 def recipe_and_schema(session: Session, version: Version) -> tuple[Recipe, Schema]:
     recipe = Recipe.model_validate(version.recipe)
-    dataset = session.get_one(Dataset, session.get_one(Model, version.model_id).dataset_id)
-    return recipe, schema_of(session, dataset, recipe.schema_version)
+    pinned = {"model": version.model_id, "version": recipe.schema_version}
+    return recipe, Schema.model_validate(session.exec(_SCHEMA, params=pinned).one())
 
 
 def aliases_of(session: Session, version: Version) -> Sequence[Alias]:
-    query = select(Alias).where(Alias.version_id == version.id)
-    return session.exec(query.order_by(col(Alias.name))).all()
+    return session.exec(_ALIASES, params={"version": version.id}).all()

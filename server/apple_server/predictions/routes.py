@@ -1,11 +1,11 @@
-import asyncio
+import operator
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from apple.api.predictions import Evaluation, Prediction, Predictions, Rows
@@ -21,6 +21,7 @@ from apple_server.web.access import Anyone
 from apple_server.web.dependencies import CrewDep, SettingsDep, StoreDep
 from apple_server.web.downloads import attachment
 from apple_server.web.uploads import is_upload, parse_json, receive_upload, upload_body
+from apple_server.web.waiting import until
 
 router = APIRouter(prefix="/models/{model}/versions/{version}", tags=["predictions"])
 
@@ -30,6 +31,10 @@ async def _view(model: str, version: str, store: StoreDep, caller: Anyone) -> Vi
 
 
 ViewDep = Annotated[View, Depends(_view)]
+ForSuccessor = Annotated[
+    float,
+    Query(ge=0, le=60, description="Seconds to wait for a successor, rather than answer degraded."),
+]
 
 
 @router.get("/weights", response_class=Response)
@@ -47,10 +52,10 @@ def get_scores(view: ViewDep) -> Evaluation:
 
 @router.post("/predict", openapi_extra=upload_body(ReadOptions, or_json=Rows))
 async def predict(
-    view: ViewDep, request: Request, crew: CrewDep, settings: SettingsDep
+    view: ViewDep, request: Request, crew: CrewDep, settings: SettingsDep, wait: ForSuccessor = 0
 ) -> Predictions:
     """For rows in JSON, or for files."""
-    ask = partial(_patiently, replace(view, for_worker=is_upload(request)), settings)
+    ask = partial(_patiently, replace(view, for_worker=is_upload(request)), settings, wait=wait)
     if is_upload(request):
         async with receive_upload(request, view.store, ReadOptions) as (files, options):
             served, (predictions, notes) = await ask(
@@ -91,14 +96,19 @@ def _predict_rows(rows: Rows, ensemble: Ensemble) -> tuple[list[Prediction], lis
 
 
 async def _patiently(
-    view: View, settings: Settings, compute: Callable[[Ensemble], Result]
+    view: View, settings: Settings, compute: Callable[[Ensemble], Result], wait: float = 0
 ) -> tuple[Served, Result]:
     """Holds the request while the model has nothing clean, since that is usually brief."""
+    if wait:
+        with view.store.precedence.claim():
+            await until(view.store, view.awaits_successor, operator.not_, wait)
+            return await _patiently(view, settings, compute)
     deadline = time.monotonic() + settings.hold_seconds
     while True:
+        heard = view.store.news.count
         try:
             return await run_in_threadpool(view.answer, compute)
         except UnavailableError:
             if time.monotonic() >= deadline:
                 raise
-            await asyncio.sleep(0.05)
+            await view.store.news.after(heard, 0.05)

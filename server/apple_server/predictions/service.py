@@ -4,17 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlmodel import Session, col, select
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, or_, select
 
 from apple.api.predictions import Evaluation
+from apple.models.checkpoint import Checkpoint
 from apple.models.ensemble import Ensemble
+from apple.stash import Stash
 from apple_server.audit.log import record
 from apple_server.caller import Caller
 from apple_server.datasets.records import rows_holding
 from apple_server.datasets.scores import stored_scores
 from apple_server.errors import ConflictError, ForbiddenError, UnavailableError
 from apple_server.fleet.names import offline_among
-from apple_server.graph.stages import heads, is_withheld, stages_of
+from apple_server.graph.stages import Outline, heads, is_withheld, outlines_of
 from apple_server.models.scoring import evaluation_set
 from apple_server.models.service import find_model
 from apple_server.models.versions import (
@@ -27,22 +30,33 @@ from apple_server.models.versions import (
     require_unrevoked,
     withheld,
 )
-from apple_server.storage.database import among
+from apple_server.storage.database import among_given
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Dataset, Download, Model, Stage, State, Version
+from apple_server.storage.tables import Alias, Dataset, Download, Job, Model, Stage, State, Version
 from apple_server.students.closing import require_open
 from apple_server.tasks.answering import score_rows
 from apple_server.tasks.training import read_checkpoint
 
 Result = TypeVar("Result")
 
+_STATES = select(Stage.state).where(among_given(col(Stage.id), "stages"))
+_AWAITED = (
+    select(Job.id)
+    .join_from(Model, Alias)
+    .join(Version, col(Version.id) == Alias.version_id)
+    .join(Job, col(Job.dataset_id) == Model.dataset_id)
+    .where(Model.name == bindparam("model"), Alias.name == bindparam("alias"))
+    .where(col(Version.revoked_at).is_not(None), Job.kind == "erase")
+    .where(or_(Job.status == "queued", Job.status == "running"))
+)
+
 
 @dataclass(frozen=True)
 class Served:
     model: Model
     version: Version
-    shards: list[Stage]
+    shards: list[Outline]
     """The last clean stage of each shard that the caller is cleared for."""
     ensemble: Ensemble
     withheld: bool
@@ -57,10 +71,8 @@ class Served:
         }
 
     def is_clean(self, session: Session) -> bool:
-        ids = [shard.id for shard in self.shards]
-        return set(session.exec(select(Stage.state).where(among(col(Stage.id), ids)))) <= {
-            State.CLEAN
-        }
+        own = {"stages": [shard.id for shard in self.shards]}
+        return set(session.connection().scalars(_STATES, own)) <= {State.CLEAN}
 
 
 @dataclass(frozen=True)
@@ -112,14 +124,19 @@ class View:
                 f"{model.name}:{version.number}. An admin can make one that is."
             )
         recipe, schema = recipe_and_schema(session, version)
-        stages = [s for s in stages_of(session, version.id) if self.caller.sees(s.label)]
+        stages = [s for s in outlines_of(session, version.id) if self.caller.sees(s.label)]
         shards = heads(stages, recipe.shards == "each")
         if not shards and not whole:
             raise (withheld if is_withheld(stages) else _nothing_to_ask)(session, model, version)
-        checkpoints = [read_checkpoint(store.blobs, store.sealed(s.blob_id)) for s in shards]
+        checkpoints = [_checkpoint(store, shard.blob_id) for shard in shards]
         on_gpu = self.for_worker and version.device == "cuda"
         ensemble = Ensemble(recipe, schema, checkpoints, "cuda" if on_gpu else "cpu")
         return Served(model, version, shards, ensemble, is_withheld(stages))
+
+    def awaits_successor(self, session: Session) -> bool:
+        """Whether an erasure is at work on the successor that its alias will move to."""
+        names = {"model": self.model, "alias": self.ref}
+        return session.connection().execute(_AWAITED, names).first() is not None
 
     def _scores(self, session: Session) -> Evaluation:
         served = self.serve(session, whole=True)
@@ -137,6 +154,14 @@ class View:
                 "--evaluation` gives its dataset an evaluation set."
             )
         return Evaluation(**served.about(), **dict(scores), notes=[])
+
+
+def _checkpoint(store: Store, blob_id: str | None) -> Checkpoint:
+    def load() -> Checkpoint:
+        return read_checkpoint(store.blobs, store.sealed(blob_id))
+
+    stash: Stash[Checkpoint] = store.holder.open_stash()
+    return stash.fetch((blob_id, None), load, lambda kept: kept.size) if blob_id else load()
 
 
 def record_download(

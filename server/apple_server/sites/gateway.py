@@ -101,7 +101,7 @@ async def answer(request: Request, token: Token, store: StoreDep) -> None:
         with store.db.write() as session:
             answers.hear(session, service.site_with(session, token), body.answers)
         store.purge()
-        store.jobs_ended += 1
+        store.news.ring()
 
     await run_in_threadpool(write)
 

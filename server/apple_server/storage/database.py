@@ -8,7 +8,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, create_engine, event
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Dialect,
+    Engine,
+    String,
+    TypeDecorator,
+    bindparam,
+    create_engine,
+    event,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Mapped
 from sqlalchemy.sql.functions import FunctionElement
@@ -104,9 +114,21 @@ def _moment(element: Moment, compiler: Any, **options: Any) -> str:
     return f"({compiler.process(element.clauses, **options)} || 'Z')"
 
 
+class _Listed(TypeDecorator[Iterable[int]]):
+    impl, cache_ok = String, True
+
+    def process_bind_param(self, value: Iterable[int] | None, dialect: Dialect) -> str:
+        return json.dumps(list(value or ()))
+
+
 def among(column: Mapped[Any], numbers: Iterable[int]) -> ColumnElement[bool]:
     """`column IN numbers`, for more numbers than a statement may have parameters."""
     return column.bool_op("IN")(Numbers(json.dumps(list(numbers))))
+
+
+def among_given(column: Mapped[Any], parameter: str) -> ColumnElement[bool]:
+    """`among`, for a statement that is built once: building one costs more than running it."""
+    return column.bool_op("IN")(Numbers(bindparam(parameter, type_=_Listed())))
 
 
 def insert_many(session: Session, table: type[SQLModel], rows: list[tuple[Any, ...]]) -> None:

@@ -6,15 +6,18 @@ from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from filelock import FileLock
-from sqlmodel import Session, col, delete, func, select, update
+from sqlmodel import Session, col, delete, func, insert, select, update
 
 from apple_server.errors import StoreError
+from apple_server.resident.holder import HOLDERS, Holder
 from apple_server.settings import Settings
 from apple_server.storage.blobs import BlobGoneError, Sealed, new_writer
 from apple_server.storage.database import Database, batches
 from apple_server.storage.journal import create_journal
 from apple_server.storage.keys import Keys
+from apple_server.storage.news import News
 from apple_server.storage.places import DATABASE, blobs_of, open_postgres, require_own_blobs
+from apple_server.storage.precedence import Precedence
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.spool import Spool
 from apple_server.storage.tables import Blob, Block, Erasure, Identity
@@ -24,15 +27,20 @@ ABANDONED_AFTER_SECONDS = 24 * 3600
 
 Result = TypeVar("Result")
 
+_KEEP = insert(Blob).values(doomed=False)
+_ERASURE_PROGRESS = select(
+    select(func.max(Erasure.id)).scalar_subquery(),
+    select(func.count()).where(col(Block.tainted)).scalar_subquery(),
+)
+
 
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.home = home = settings.home
-        self.jobs_ended = 0
-        """Whoever waits for a job can watch this, and ask the database less.
-
-        It counts those of this process, and on PostgreSQL each commit of another.
-        """
+        self.news = News()
+        """Of the jobs and successors of this process, and on PostgreSQL of others' commits."""
+        self.precedence = Precedence()
+        self.holder = Holder(settings.shared / HOLDERS, settings.resident_mb << 20, self._lacking)
         self.db: Transactions
         self.blobs = blobs_of(settings)
         try:
@@ -55,7 +63,8 @@ class Store:
     def keep(self, session: Session, blobs: Sequence[Sealed]) -> None:
         """Makes blobs that a worker sealed part of the registry, if this transaction commits."""
         self.keys.put(blobs)
-        session.add_all(Blob(id=sealed.id) for sealed in blobs)
+        if blobs:
+            session.connection().execute(_KEEP, [{"id": sealed.id} for sealed in blobs])
 
     @staticmethod
     def doom(session: Session, blob_ids: Iterable[str | None]) -> None:
@@ -121,13 +130,15 @@ class Store:
 
     def _erasure_progress(self, session: Session) -> tuple[int | None, int]:
         """Changes when a forget is accepted, and when one swaps the blob of a block."""
-        tainted = select(func.count()).where(col(Block.tainted))
-        return session.exec(select(func.max(Erasure.id))).one(), session.exec(tainted).one()
+        newest, tainted = session.connection().execute(_ERASURE_PROGRESS).one()
+        return newest, tainted
 
     def _delete_unknown(self, blob_ids: list[str]) -> None:
+        self.blobs.delete_all(self._lacking(blob_ids))
+
+    def _lacking(self, blob_ids: Iterable[str]) -> set[str]:
         with self.db.read() as session:
-            unknown = self._unknown(session, blob_ids)
-        self.blobs.delete_all(unknown)
+            return self._unknown(session, list(blob_ids))
 
     def _unknown(self, session: Session, blob_ids: list[str]) -> set[str]:
         unknown = set(blob_ids)
@@ -135,12 +146,9 @@ class Store:
             unknown -= set(session.exec(select(Blob.id).where(col(Blob.id).in_(some))))
         return unknown
 
-    def _hear(self) -> None:
-        self.jobs_ended += 1
-
     def _open(self, settings: Settings, undo: ExitStack) -> None:
         if url := settings.database_url:
-            self.db = shared = open_postgres(url.get_secret_value(), self.keys, self._hear)
+            self.db = shared = open_postgres(url.get_secret_value(), self.keys, self.news.ring)
         else:
             self.db = Database(self.home / DATABASE)
         undo.callback(self.db.close)

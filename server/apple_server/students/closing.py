@@ -1,5 +1,6 @@
 """Closed models: teachers that answer their students and nobody else."""
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from apple.api.students import Closure
@@ -9,6 +10,8 @@ from apple_server.errors import ForbiddenError
 from apple_server.storage.tables import Dataset, Model, Version, VersionStage
 from apple_server.students.tables import ClosedModel
 
+_CLOSED = select(Model).join(ClosedModel).where(Model.dataset_id == bindparam("dataset"))
+
 
 def is_closed(session: Session, model: Model) -> bool:
     return session.get(ClosedModel, model.id) is not None
@@ -16,8 +19,7 @@ def is_closed(session: Session, model: Model) -> bool:
 
 def require_open(session: Session, model: Model, version: Version) -> None:
     """Models with one recipe share their stages, so a copy of a closed one is closed too."""
-    closed = select(Model).join(ClosedModel).where(Model.dataset_id == model.dataset_id)
-    for one in session.exec(closed).all():
+    for one in session.exec(_CLOSED, params={"dataset": model.dataset_id}).all():
         if one.id == model.id or _shares_stages(session, version, one):
             whose = "" if one.id == model.id else f'"{model.name}" shares its stages with it. '
             raise ForbiddenError(

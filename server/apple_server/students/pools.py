@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select
 
 from apple_server.datasets.records import rows_holding
@@ -13,16 +14,21 @@ from apple_server.storage.tables import Dataset, Record, Slice, Source, Stage
 from apple_server.students.tables import PoolUse, Tuition
 from apple_server.tasks.cutting import cut
 
+_READERS = select(Dataset).where(
+    col(Dataset.id).in_(select(PoolUse.dataset_id).where(PoolUse.pool_id == bindparam("pool")))
+)
+_USES = select(PoolUse).where(
+    or_(PoolUse.pool_id == bindparam("dataset"), PoolUse.dataset_id == bindparam("dataset"))
+)
+
 
 def readers_of(session: Session, pool_id: int) -> Sequence[Dataset]:
-    readers = select(PoolUse.dataset_id).where(PoolUse.pool_id == pool_id)
-    return session.exec(select(Dataset).where(col(Dataset.id).in_(readers))).all()
+    return session.exec(_READERS, params={"pool": pool_id}).all()
 
 
 def shares_students(session: Session, dataset_id: int) -> bool:
     """Then one erasure may reach a version from two datasets."""
-    either = or_(PoolUse.pool_id == dataset_id, PoolUse.dataset_id == dataset_id)
-    return session.exec(select(PoolUse).where(either)).first() is not None
+    return session.exec(_USES, params={"dataset": dataset_id}).first() is not None
 
 
 def pool_sources(session: Session, pool_id: int) -> Sequence[Source]:

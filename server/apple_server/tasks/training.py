@@ -1,21 +1,36 @@
 """Training the ends of chains, and sealing their checkpoints."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
 from apple.backbones.features import uncached
 from apple.data.schema import Schema
 from apple.graph.plan import Stage
-from apple.models.architecture import Additive, Backend, architecture
+from apple.models.architecture import Additive, Backend, Stored, architecture
 from apple.models.build import Output, Work, build
 from apple.models.checkpoint import Checkpoint
 from apple.recipe import Device, Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, union, within
 from apple_server.tasks.arrow import Rows, conform, gather, read_table
+from apple_server.workers.kept import STASH
+
+BUNDLE_SECONDS = 0.1
+"""Steps that end this soon after the last message wait for the next, and share its commit."""
+SEALERS = 4
+
+
+@dataclass(frozen=True)
+class Uncut:
+    """A slice that has no blob yet: some records of another."""
+
+    superset: Rows
+    members: Members
 
 
 @dataclass(frozen=True)
@@ -24,7 +39,7 @@ class Assignment:
 
     stages: Sequence[Stage]
     parent: Sealed | None
-    slices: Sequence[Sealed]
+    slices: Sequence[Sealed | Uncut]
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,12 @@ def read_checkpoint(blobs: Blobs, blob: Sealed) -> Checkpoint:
     return Checkpoint.from_bytes(blobs.open(blob))
 
 
+def read_slice(blobs: Blobs, piece: Sealed | Uncut) -> pa.Table:
+    if isinstance(piece, Uncut):
+        return gather(blobs, [piece.superset], piece.members)
+    return read_table(blobs, piece)
+
+
 def train(
     blobs: Blobs,
     writer: str | None,
@@ -65,23 +86,47 @@ def train(
     device: Device,
     cores: int = 1,
     secret: bytes = b"",
+    room: int = 0,
 ) -> Iterator[list[Trained]]:
-    """With no writer it is a replay, which trusts no cached features and keeps only the digests."""
+    """With no writer it is a replay, which trusts no cached features and keeps only the digests.
 
-    def rows_of(blob: Sealed) -> pa.Table:
-        rows = conform(read_table(blobs, blob), schema)
+    `room` is for slices that this worker keeps on the device, in bytes.
+    """
+
+    def rows_of(piece: Sealed | Uncut) -> pa.Table:
+        rows = conform(read_slice(blobs, piece), schema)
         return rows if writer else uncached(rows)
 
     work = [
         Work(
             stages=assignment.stages,
             parent=read_checkpoint(blobs, assignment.parent) if assignment.parent else None,
-            slices=list(map(rows_of, assignment.slices)),
+            slices=[
+                Stored(partial(rows_of, piece), piece.id if isinstance(piece, Sealed) else None)
+                for piece in assignment.slices
+            ],
         )
         for assignment in assignments
     ]
-    for outputs in build(recipe, schema, work, device, cores, secret):
-        yield [sealed_output(blobs, writer, output) for output in outputs]
+    STASH.room = room or STASH.room
+    steps = build(recipe, schema, work, device, cores, secret, STASH if room else None)
+    yield from _bundled(steps, partial(sealed_output, blobs, writer))
+
+
+def _bundled(
+    steps: Iterator[list[Output]], seal: Callable[[Output], Trained]
+) -> Iterator[list[Trained]]:
+    """A quick step is hashed, encrypted and written while the next one trains."""
+    sealing: list[Future[Trained]] = []
+    with ThreadPoolExecutor(SEALERS) as sealers:
+        since = time.monotonic()
+        for outputs in steps:
+            sealing += [sealers.submit(seal, output) for output in outputs]
+            if time.monotonic() - since > BUNDLE_SECONDS:
+                yield [one.result() for one in sealing]
+                sealing, since = [], time.monotonic()
+        if sealing:
+            yield [one.result() for one in sealing]
 
 
 def amend(

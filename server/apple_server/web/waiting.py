@@ -1,6 +1,5 @@
 """Holding an answer until something has ended, without holding a thread."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from typing import Annotated, TypeVar
@@ -11,7 +10,6 @@ from sqlmodel import Session
 
 from apple_server.storage.store import Store
 
-OWN_JOBS_SECONDS = 0.005
 OTHER_PROCESSES_SECONDS = 0.25
 
 Seen = TypeVar("Seen")
@@ -31,9 +29,7 @@ async def until(
 ) -> Seen:
     deadline = time.monotonic() + seconds
     while True:
-        jobs_ended, seen = store.jobs_ended, await look(store, read)
+        heard, seen = store.news.count, await look(store, read)
         if ended(seen) or time.monotonic() >= deadline:
             return seen
-        look_again = min(deadline, time.monotonic() + OTHER_PROCESSES_SECONDS)
-        while store.jobs_ended == jobs_ended and time.monotonic() < look_again:
-            await asyncio.sleep(OWN_JOBS_SECONDS)
+        await store.news.after(heard, min(deadline - time.monotonic(), OTHER_PROCESSES_SECONDS))

@@ -16,9 +16,10 @@ from apple_server.workers.messages import Failed, Finished, Stop, TaskError, Yie
 log = logging.getLogger("apple_server.workers")
 
 
-def main(descriptor: str, *preload: str) -> None:
+def main(descriptor: str, aside: str, *preload: str) -> None:
     log_to_stderr()
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    threading.Thread(target=_serve_aside, args=[Connection(int(aside))], daemon=True).start()
     connection = Connection(int(descriptor))
     for module in preload:
         import_module(module)
@@ -48,6 +49,18 @@ def _serve_one(connection: Connection) -> None:
         connection.send(Failed(TaskError(type(error).__name__)))
     else:
         connection.send(Finished(time.process_time() - started))
+
+
+def _serve_aside(connection: Connection) -> None:
+    """Calls that must not wait for the task at hand. If one fails, the worker ends."""
+    try:
+        while True:
+            connection.send(connection.recv()())
+    except (EOFError, ConnectionError):
+        os._exit(0)
+    except Exception:
+        log.exception("A call beside a task failed.")
+        os._exit(1)
 
 
 def _die_with_parent() -> None:

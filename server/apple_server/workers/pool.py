@@ -3,31 +3,24 @@
 The standard library's pools can do neither, and a forget must be able to end a training.
 """
 
-import os
-import socket
-import subprocess
-import sys
 import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-from apple_server.workers.messages import Failed, Finished, Stop, Yielded
+from apple_server.workers.messages import Failed, Stop, Yielded
+from apple_server.workers.worker import Value, Worker, WorkerLostError
+
+__all__ = ["Overseer", "Pool", "Task", "Value", "WorkerLostError"]
 
 POLL_SECONDS = 0.02
 GRACE_SECONDS = 1.0
 """How long a task has to reach its next yield before its process is killed."""
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
-Value = TypeVar("Value")
 Task = Callable[[], Iterator[Value]]
-
-
-class WorkerLostError(Exception):
-    pass
 
 
 class Overseer(Protocol):
@@ -39,49 +32,6 @@ class Overseer(Protocol):
         """Raises if the work should stop."""
 
     def spent(self, cpu_seconds: float) -> None: ...
-
-
-class Worker:
-    def __init__(self, preload: tuple[str, ...]) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            # -P: a folder named like one of our packages in the user's directory is not imported.
-            command = [sys.executable, "-P", "-m", "apple_server.workers", str(theirs.fileno())]
-            self.process = subprocess.Popen(
-                [*command, *preload],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | ONE_THREAD,
-                process_group=0,  # Ctrl-C is for the parent, which stops its workers in order
-            )
-        self.connection = Connection(ours.detach())
-
-    def send(self, message: object) -> None:
-        try:
-            self.connection.send(message)
-        except OSError:
-            raise WorkerLostError from None
-
-    def receive(self) -> Yielded | Finished | Failed:
-        try:
-            message: Yielded | Finished | Failed = self.connection.recv()
-        except (EOFError, OSError):
-            raise WorkerLostError from None
-        return message
-
-    def wind_down(self, deadline: float) -> bool:
-        """Whether its task ended in time, so that it can take another."""
-        with suppress(WorkerLostError):
-            while self.connection.poll(max(0, deadline - time.monotonic())):
-                if not isinstance(self.receive(), Yielded):
-                    return True
-        return False
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.communicate()
-        self.connection.close()
 
 
 class Pool:
@@ -137,6 +87,16 @@ class Pool:
         """Runs a task that yields one value."""
         (value,) = self.run([task])
         return value
+
+    def each(self, call: Callable[[], Value]) -> list[Value]:
+        """A brief call in every worker, busy or not. One that gives no answer is left dead."""
+        with self._lock:
+            workers = list(self._all)
+        answers = []
+        for worker in workers:
+            with suppress(WorkerLostError):
+                answers.append(worker.ask(call))
+        return answers
 
     def close(self) -> None:
         with self._lock:

@@ -81,3 +81,14 @@ def test_a_small_batch_or_a_full_gpu_leaves_the_cpu_to_predict_but_not_to_label(
         assert len(asked) == calls
     with pytest.raises(torch.OutOfMemoryError):
         by_distillation(replace(ensemble, device="cuda"), rows)
+
+
+@pytest.mark.parametrize(("task", "arch"), [("classify", "mlp"), ("regress", "linear")])
+def test_a_few_rows_get_the_answers_that_they_get_among_many(tmp_path, task, arch):
+    ensemble, rows = trained(tmp_path, task, arch)
+    for alone, among in zip(
+        ensemble.predictions(rows[:3]), ensemble.predictions(rows), strict=False
+    ):
+        assert (alone.probabilities or alone.value) == pytest.approx(
+            among.probabilities or among.value, abs=1e-5
+        )

@@ -1,0 +1,1 @@
+"""What processes keep in memory between requests, and how a destruction gets it back."""
