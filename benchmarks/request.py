@@ -49,7 +49,7 @@ def forget(client: Client, record: str) -> Forget:
     reached(ANSWERED)
     erasure = client.wait_for_erasure(erasure)
     reached("The erasure is done")
-    client.receipt(erasure)
+    client.receipt(erasure.id)
     reached("The receipt has arrived")
 
     successor = client.version(f"mlp:{erasure.revoked[0].successor}")
