@@ -11,6 +11,8 @@ from tests.support import patients, residue
 from tests.support.patients import without
 from tests.support.registry import ROW, SMALL, eventually
 
+ENDLESS = {"slices": 1, "min_steps": 10**6, "hidden": (512,)}
+
 MARK = "leaving-Zq7"
 
 
@@ -112,14 +114,14 @@ def test_fifty_forgets_and_adds_at_once_with_predictions_running(registry, twin,
 def test_a_training_of_another_dataset_keeps_no_forget_waiting(registry, rows):
     registry.fit(rows)
     registry.add_visits(rows, dataset="other")
-    endless = registry.start_training("slow", "other", **SMALL | {"slices": 1, "min_steps": 10**6})
+    endless = registry.start_training("slow", "other", **SMALL | ENDLESS)
     eventually(lambda: registry.job(endless.id).stages_to_do)
     assert registry.forget("visits", subjects=["patient-17"]).stages_trained
     assert registry.cancel(endless.id).stages_done == 0
 
 
 def test_a_stream_of_forgets_does_not_keep_the_first_from_ending(registry, rows):
-    registry.fit(rows, shards=1, slices=1, min_steps=3000)
+    registry.fit(rows, shards=1, slices=1, min_steps=40_000)
     later = patients.visits(300, first=500)
     registry.add_visits(later)
     first = registry.forget("visits", records=[rows[0].visit], wait=False)

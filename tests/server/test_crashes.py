@@ -6,7 +6,7 @@ from benchmarks.service import serving
 from tests.support import patients, residue
 from tests.support.registry import SMALL, Registry, eventually
 
-SLOW = SMALL | {"shards": 4, "epochs": 1000}
+SLOW = SMALL | {"shards": 4, "epochs": 10_000}
 
 
 def running(pid):

@@ -243,7 +243,7 @@ def test_a_model_that_lost_everything_says_so(registry, rows):
 
 def test_a_forget_that_arrives_during_training_wins(registry, twin, marked):
     registry.add_visits(marked)
-    slow = SMALL | {"shards": 6, "epochs": 1500}
+    slow = SMALL | {"shards": 6, "epochs": 10_000, "batch_size": 16}
     job = registry.start_training("risk", **slow)
     eventually(lambda: registry.job(job.id).stages_done)
     erasure = registry.forget("visits", subjects=[PERSON])

@@ -152,7 +152,7 @@ def test_forgets_that_keep_overtaking_all_subtract_and_are_destroyed_in_turn(
 
 def test_no_retraining_holds_up_a_shortcut_or_its_successor(registry):
     """Neither another dataset's, which takes every worker, nor another model's of its own."""
-    rows, endless = patients.visits(60), SMALL | {"shards": 2}
+    rows, endless = patients.visits(60), SMALL | {"shards": 2, "hidden": (512,)}
     for dataset in ("other", "visits"):
         registry.add_visits(rows, dataset=dataset)
         registry.train(f"slow-{dataset}", dataset, **endless)

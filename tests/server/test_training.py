@@ -77,7 +77,9 @@ def test_a_training_that_diverges_publishes_nothing(registry, rows):
 
 def test_a_cancelled_training_stops_and_its_stages_are_used_by_the_next(registry, rows):
     registry.add_visits(rows)
-    job = registry.start_training("risk", **SMALL | {"shards": 8, "epochs": 1500})
+    job = registry.start_training(
+        "risk", **SMALL | {"shards": 8, "epochs": 10_000, "batch_size": 16}
+    )
     eventually(lambda: registry.job(job.id).stages_done)
     assert registry.cancel(job.id).status == "cancelled"
     assert not list(registry.versions("risk"))
