@@ -8,22 +8,19 @@ from apple import repeatable
 from apple.backbones import features as backbone
 from apple.data.schema import Schema
 from apple.errors import RecipeError
-from apple.models.architecture import (
-    Architecture,
-    Lesson,
-)
+from apple.models.architecture import Architecture, Lesson
 from apple.models.dense.model import Dense, _scaled
 from apple.models.nets.descent import Arrays
 from apple.models.nets.supervised import Supervised
 from apple.privacy import dense, fused
-from apple.privacy.base import Examples, Private, Turn
+from apple.privacy.base import PROCEDURE, Examples, Private, Turn
 from apple.privacy.bounds import scaling_of_numbers
 from apple.privacy.descent import Run
 from apple.recipe import Device, Recipe
 from apple.streams import Stream
 from apple_kernels.mlp import private as kernel
 
-__all__ = ["Examples", "Private", "PrivateDense", "PrivateNet", "private"]
+__all__ = ["PROCEDURE", "Examples", "Private", "PrivateDense", "PrivateNet", "private"]
 
 TRIAL_ROWS = 4
 
