@@ -24,6 +24,7 @@ from apple_server.serving import embedded
 from apple_server.storage.blobs import Blobs
 from apple_server.storage.database import Database
 from apple_server.storage.keys import Keys
+from apple_server.tasks import training
 from apple_server.workers import __main__ as worker_program
 from apple_server.workers import pool
 from apple_server.workers.crew import Crew
@@ -101,6 +102,8 @@ def _say(line):
 
 def _serve_until_killed(home, operation, number):
     os.setpgid(0, 0)
+    if operation == "train":  # a commit for each stage, as in a long one; a forget's are bundled
+        training.BUNDLE_SECONDS = 0
     with mock.patch.object(pool, "Worker", ForkedWorker):
         crew = Crew(2)
         for workers in (crew.readers, crew.cutters, crew.trainers["cpu"]):
