@@ -68,7 +68,8 @@ def full(crew, tmp_path_factory):
         registry.audit("risk", references=0)
         registry.set_budget("wards", 8)
         registry.train("private", "wards", epsilon=3, epochs=1)
-        registry.invite("north", of("north"), dataset="visits").start().up()
+        for name in ("north", "south"):
+            registry.invite(name, of(name), dataset="visits").start().up()
         registry.train("joint", "visits", **RECIPE)
         registry.switch_off("north")
         registry.http("POST", "/forget", json={"dataset": "visits", "subjects": ["patient-1"]})

@@ -18,6 +18,7 @@ import { Cell } from "@/ui/Cell";
 import { CanvasContext } from "./emphasis";
 import { type Node, nounOf } from "./graph";
 import type { Box, Group } from "./groups";
+import "./box.css";
 
 const ICONS = {
   source: FileText,
