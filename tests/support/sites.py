@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from apple_server.serving import embedded
-from apple_server.workers.pool import ONE_THREAD
+from apple_server.workers.worker import ONE_THREAD
 from tests.support import patients
 from tests.support.registry import Registry, eventually
 
