@@ -71,8 +71,8 @@ def fill_postgres(sqlite: Session, postgres: Session) -> None:
 def _copy(source: Connection, target: Connection) -> None:
     for table in _tables():
         rows = source.execute(table.select().execution_options(yield_per=ROWS_AT_A_TIME))
-        for some in rows.mappings().partitions():
-            target.execute(table.insert(), some)
+        for some in rows.partitions():
+            target.execute(table.insert(), [row._asdict() for row in some])
 
 
 def _tables() -> list[Table]:
