@@ -17,6 +17,7 @@ from apple.models.ensemble import Ensemble
 from apple.recipe import Device, Recipe
 from apple.students.labelling import ANSWERS, CLASSES, ROWS
 from apple.students.neighbours import Neighbourhood
+from apple.students.pool import with_targets
 from apple.students.soft import Soft, soft_trainer
 from apple.students.teaching import Distillation, Pate
 
@@ -80,6 +81,7 @@ class Student:
             targets = targets_NC.astype(np.float32)
         else:
             targets = targets_NC.argmax(1) if self.schema.task == "classify" else targets_NC[:, 0]
+            rows = with_targets(rows, targets, self.schema)  # `ridge` reads them there
         stage = Stage(b"", Shard("", 0), position=0, slice=None, seen=len(rows))
         lesson = Lesson(stage, None, self._trainer.encode(rows, self.device), targets)
         return self._trainer.train([lesson], self.device)[0]

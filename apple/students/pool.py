@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from apple.backbones.features import uncached
 from apple.data import rows as fields
@@ -41,6 +43,15 @@ def inputs_only(rows: pa.Table, schema: Schema) -> pa.Table:
     }
     digests = pa.array(digests_without(pa.table(columns), blank), pa.binary(16))
     return pa.table(columns | {fields.DIGEST: digests}).sort_by(fields.DIGEST).combine_chunks()
+
+
+def with_targets(rows: pa.Table, targets_N: NDArray[Any], schema: Schema) -> pa.Table:
+    """From places in the schema's classes, or the values to regress on."""
+    if schema.task == "classify":
+        column = pa.array(schema.classes).take(targets_N)
+    else:
+        column = pa.array(targets_N, pa.float64())
+    return rows.set_column(rows.column_names.index(fields.TARGET), fields.TARGET, column)
 
 
 def digest_of(rows: pa.Table) -> bytes:
