@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from apple import repeatable
 from apple.data.schema import Schema
-from apple.graph.plan import Shard, Stage
+from apple.graph.plan import Shard, Slice, Stage
 from apple.models.architecture import Architecture, Backend, Learned, Lesson, architecture
 from apple.models.checkpoint import RECORDS, Checkpoint
 from apple.models.ensemble import Ensemble
@@ -21,7 +21,7 @@ from apple.students.pool import with_targets
 from apple.students.soft import Soft, soft_trainer
 from apple.students.teaching import Distillation, Pate
 
-PROCEDURE = 1
+PROCEDURE = 2
 """Goes up with any change that changes a student's bits."""
 GUESS_TEMPERATURE = 0.5
 """Below 1, which leans each guess towards its leading class."""
@@ -82,7 +82,8 @@ class Student:
         else:
             targets = targets_NC.argmax(1) if self.schema.task == "classify" else targets_NC[:, 0]
             rows = with_targets(rows, targets, self.schema)  # `ridge` reads them there
-        stage = Stage(b"", Shard("", 0), position=0, slice=None, seen=len(rows))
+        pool = Slice(Shard("", 0), position=0, key=b"", records=len(rows))
+        stage = Stage(b"", pool.shard, position=0, slice=pool, seen=len(rows))
         lesson = Lesson(stage, None, self._trainer.encode(rows, self.device), targets)
         return self._trainer.train([lesson], self.device)[0]
 
