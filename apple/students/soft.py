@@ -21,6 +21,7 @@ from apple.models.nets.supervised import Supervised
 from apple.models.nets.tables import TableNet
 from apple.recipe import Device, Recipe
 from apple.students.teaching import Distillation
+from apple_kernels.settings import KernelSettings, using
 
 
 class Soft(Supervised[Any]):
@@ -47,7 +48,9 @@ class Layers(TableNet):
         return Dense(self.recipe, self.schema).encode(rows, device)
 
     def versions(self) -> list[str]:
-        return [Dense(self.recipe, self.schema).backend("cpu").fingerprint]
+        """It never runs the compiled loop, so that has no place in its fingerprint."""
+        with using(KernelSettings(compiled=False)):
+            return [Dense(self.recipe, self.schema).backend("cpu").fingerprint]
 
     def batch(self, data: Tensors, rows_B: Tensor, draws_BK: Tensor) -> Tensors:
         inputs_BD, targets_BC = super().batch(data, rows_B, draws_BK)

@@ -1,8 +1,12 @@
 """Students: a forget from their teachers or from their pool reaches them."""
 
+from functools import partial
+
 import pytest
 
 from apple_clients.errors import ApiError, JobFailed
+from apple_kernels.settings import COMPILED, KernelSettings
+from apple_server.students import course
 from tests.support import patients
 from tests.support.backups import PASSPHRASE, quick_backups
 from tests.support.registry import ROW, SMALL, Registry, eventually, fresh_registry, receipt_of
@@ -281,3 +285,18 @@ def test_lineage_leads_to_a_student_and_mistakes_are_named(registry, rows, pool)
     }.items():
         with pytest.raises(ApiError, match=cause):
             call()
+
+
+def test_a_student_is_verified_whether_or_not_there_was_a_compiler(
+    registry, rows, pool, monkeypatch
+):
+    """With SGD it learns by the CPU's loop, and with Adam as a module."""
+    registry.fit(rows, device="cpu", **TEACHERS)
+    registry.add_visits(pool, dataset="pool")
+    with monkeypatch.context() as patch:
+        patch.setattr(course, "KernelSettings", partial(KernelSettings, compiled=False))
+        registry.distill("risk", "pool", device="cpu", optimizer="sgd", **LITTLE)
+    assert registry.verify(STUDENT).stages_matched == 2
+
+    registry.distill("risk", "pool", "soft", device="cpu", **LITTLE)
+    assert not any(COMPILED in stage.fingerprint for stage in registry.version("soft").stages)

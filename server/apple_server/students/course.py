@@ -15,6 +15,7 @@ from apple.models.architecture import profile
 from apple.recipe import Device, Recipe
 from apple.students.stages import LABELS, STUDENT, stage_keys
 from apple.students.teaching import Pate
+from apple_kernels.settings import KernelSettings
 from apple_server.caller import JOINT
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build
@@ -31,6 +32,7 @@ from apple_server.students.costs import unpaid
 from apple_server.students.pools import copy_rows, pool_records, read_by
 from apple_server.students.tables import Tuition
 from apple_server.tasks.teaching import Classroom, Made
+from apple_server.tuning.applying import under
 
 STAGES = 2
 
@@ -138,9 +140,10 @@ class Course:
         )
         return made
 
-    def learn(self, labels: Stage) -> Made:
+    def learn(self, labels: Stage, replayed: Stage | None = None) -> Made:
+        settings = KernelSettings().as_in(replayed.fingerprint) if replayed else KernelSettings()
         task = partial(self._room.learn, self.lease.store.sealed(labels.blob_id), self.device)
-        (made,) = self.lease.run(self.lease.crew.trainers[self.device], [task])
+        (made,) = self.lease.run(self.lease.crew.trainers[self.device], under(settings, [task]))
         return made
 
     @property

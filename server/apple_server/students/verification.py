@@ -46,7 +46,7 @@ def verify(lease: Lease) -> None:
             reason = "its stored tensors do not have its digest"
         else:
             device = lease.crew.nearest(stage.device)
-            made = course.learn(stages[0]) if stage.position else course.ask(device)
+            made = course.learn(stages[0], stage) if stage.position else course.ask(device)
             if made.backend.fingerprint != stage.fingerprint:
                 reason = f"built on another fingerprint: {stage.fingerprint}"
                 foreign.append(Finding.model_validate(place | {"reason": reason}))
