@@ -24,6 +24,8 @@ FILE_FORMAT = 1
 METADATA_KEY = "apple"
 ROWS_AT_ONCE = 8192
 FEW_ROWS = 4
+GPU_OUT_OF_REACH = ("out of memory", "busy or unavailable", "in forked subprocess")
+"""It is full, it serves one process at a time and another has it, or the parent opened it."""
 
 
 class Description(Value):
@@ -57,7 +59,7 @@ class Ensemble:
     def predict(self, rows: pa.Table, repeatably: bool = False) -> NDArray[np.float64]:
         """The mean of the shards' answers, each weighted by the records that it has seen.
 
-        The CPU stands in for a GPU that is full, unless the last bits must be repeatable.
+        The CPU stands in for a GPU that cannot be had, unless the last bits must be repeatable.
         """
         model = architecture(self.recipe, self.schema)
         voters = list(zip(self.shards, self.shares, strict=True))
@@ -69,7 +71,7 @@ class Ensemble:
                     mean_NC = model.vote(voters, examples)
                 except RuntimeError as error:
                     # PyTorch's allocator, its start and the driver each raise a type of their own.
-                    if repeatably or "out of memory" not in str(error):
+                    if repeatably or not any(cause in str(error) for cause in GPU_OUT_OF_REACH):
                         raise
             each = (model.predict(shard, examples) * share for shard, share in voters)
             answers.append(sum(each) if mean_NC is None else mean_NC)

@@ -67,19 +67,28 @@ def test_shards_of_different_widths_vote_in_juries_of_their_own(tmp_path, monkey
     np.testing.assert_allclose(answers_NC, mixed.predict(rows), atol=1e-5)
 
 
-def test_a_small_batch_or_a_full_gpu_leaves_the_cpu_to_predict_but_not_to_label(
-    tmp_path, monkeypatch
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory."),
+        RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable"),
+        RuntimeError("Cannot re-initialize CUDA in forked subprocess."),
+    ],
+    ids=["full", "exclusive", "forked"],
+)
+def test_a_small_batch_or_a_gpu_out_of_reach_leaves_the_cpu_to_predict_but_not_to_label(
+    tmp_path, monkeypatch, error
 ):
-    def full(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory.")
+    def refuse(*_):
+        raise error
 
     (ensemble, rows), usual = trained(tmp_path), voting.FEWEST_PRODUCTS
-    asked = ask_through(full, monkeypatch)
+    asked = ask_through(refuse, monkeypatch)
     for fewest, calls in ((usual, 0), (0, 1)):
         monkeypatch.setattr(voting, "FEWEST_PRODUCTS", fewest)
         assert (replace(ensemble, device="cuda").predict(rows) == ensemble.predict(rows)).all()
         assert len(asked) == calls
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(type(error)):
         by_distillation(replace(ensemble, device="cuda"), rows)
 
 
