@@ -1,7 +1,7 @@
 """Carries out a plan: trains the stages that are missing, a step of all chains at a time."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -51,8 +51,11 @@ def build(
     cores: int = 1,
     secret: bytes = b"",
     stash: Stash[Any] | None = None,
-) -> Iterator[list[Output]]:
-    """Yields each step's outputs as soon as they exist. The `stash` changes no bit."""
+) -> Generator[list[Output], None, None]:
+    """Yields each step's outputs as soon as they exist. The `stash` changes no bit.
+
+    With one, the rows are on the device until it ends or is closed.
+    """
     alike: dict[Recipe, list[Work]] = {}
     for chain in work:
         alike.setdefault(recipe.of_shard(chain.stages[0].shard.index), []).append(chain)

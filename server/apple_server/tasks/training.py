@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -110,7 +111,8 @@ def train(
     ]
     STASH.room = room or STASH.room
     steps = build(recipe, schema, work, device, cores, secret, STASH if room else None)
-    yield from _bundled(steps, partial(sealed_output, blobs, writer))
+    with closing(steps):  # no recall knows of its copy of the rows, which an error would keep
+        yield from _bundled(steps, partial(sealed_output, blobs, writer))
 
 
 def _bundled(
