@@ -6,6 +6,7 @@ import logging
 import os
 import platform
 import shlex
+import stat
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -37,7 +38,7 @@ def library(source: Path, options: tuple[str, ...]) -> ctypes.CDLL | None:
     try:
         try:
             return _kept(source, options, _cache_folder() / name)
-        except (OSError, RuntimeError):  # there is no home, or it is read-only
+        except (OSError, RuntimeError):  # there is no home, or it is read-only or shared
             with tempfile.TemporaryDirectory() as folder:
                 return _kept(source, options, Path(folder, name))
     except (OSError, subprocess.SubprocessError, ValueError) as error:
@@ -49,8 +50,9 @@ def library(source: Path, options: tuple[str, ...]) -> ctypes.CDLL | None:
 def _cache_folder() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "apple", "kernels")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if folder.stat().st_uid != os.getuid():
-        raise PermissionError(f"{folder} belongs to another user, whose code must not run here")
+    status = folder.stat()
+    if status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise PermissionError(f"Others can write to {folder}, and their code must not run here")
     return folder
 
 
@@ -65,7 +67,8 @@ def _kept(source: Path, options: Sequence[str], path: Path) -> ctypes.CDLL:
 
 
 def _compile(source: Path, options: Sequence[str], path: Path) -> None:
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    # CC may bring options of its own, and no fingerprint would show them.
+    compiler = [*shlex.split(os.environ.get("CC") or "cc"), "-fno-fast-math"]
     # A folder of its own, since the compiler of a worker that was killed may still be writing.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         made = Path(folder, path.name)

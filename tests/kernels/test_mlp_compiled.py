@@ -140,3 +140,25 @@ def test_callers_at_once_and_later_share_one_compilation(source, empty_cache, mo
 def test_a_cache_that_cannot_be_written_is_done_without(source, empty_cache):
     empty_cache.write_text("a file in its place")
     assert cc.library(source, ("-DANSWER=7",)).answer() == 7
+
+
+@needs_loop
+def test_a_cache_that_others_can_write_to_is_not_read(source, empty_cache):
+    seven, eight = ("-DANSWER=7",), ("-DANSWER=8",)
+    (folder := empty_cache / "apple" / "kernels").mkdir(0o700, parents=True)
+    cc.library.__wrapped__(source, seven)
+    (made,) = folder.glob("*.so")
+    # Under another path, since the loader would answer a known one from memory.
+    folder = empty_cache.rename(empty_cache.with_name("shared")) / "apple" / "kernels"
+    cc._compile(source, eight, folder / made.name)
+    folder.chmod(0o777)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder.parents[1]))
+        assert cc.library(source, seven).answer() == 7
+
+
+@needs_loop
+def test_a_compiler_that_would_reorder_arithmetic_is_told_not_to(source, empty_cache, monkeypatch):
+    source.write_text("int answer(int n) { float x = n; return (x + 0x1p30f) - 0x1p30f; }")
+    monkeypatch.setenv("CC", "cc -ffast-math")
+    assert cc.library(source, ()).answer(1) == 0
