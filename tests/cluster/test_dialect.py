@@ -37,7 +37,16 @@ def test_the_migrations_make_the_tables_that_the_code_uses(shared):
         context = MigrationContext.configure(session.connection(), opts={"compare_type": False})
         differences = compare_metadata(context, Table.metadata)
         dialect = session.connection().dialect
-    assert [(kind, table.name) for kind, table in differences] == [("remove_table", "veil")]
+    of_names = {
+        (kind, name.format(table))
+        for table in ("source", "site")
+        for kind, name in [
+            ("add_constraint", "uq_{}_dataset_id_name"),
+            ("remove_index", "uq_{}_dataset_id_name"),
+            ("remove_index", "ix_{}_name"),
+        ]
+    }
+    assert {(kind, one.name) for kind, one in differences} == {("remove_table", "veil"), *of_names}
     veiled = "SELECT table_name, column_name FROM information_schema.column_domain_usage"
     veiled += " WHERE domain_name = 'veiled'"
     assert set(shared.stores.execute(veiled)) == {
@@ -61,6 +70,13 @@ def test_text_may_hold_a_nul(registry):
     assert [one.version for one in registry.search_versions("a\0b", tags={"odd": ODD})] == [1]
     assert not list(registry.search_versions(tags={"odd": ODD.replace("\0", "")}))
     assert not list(registry.erasures(reference="a\0b"))
+
+
+def test_a_source_may_have_a_long_name(registry):
+    name = "https://vendor.example/" + "a" * 5000
+    registry.add_visits(ROWS[:3], dataset="linked", source=name)
+    assert [source.name for source in registry.sources("linked")] == [name]
+    assert registry.forget("linked", sources=[name]).records == 3
 
 
 def test_integers_have_64_bits(registry):

@@ -8,6 +8,7 @@ import pytest
 from apple.errors import AppleError
 from apple_server.storage import places
 from apple_server.storage.bucket import FROM_THE_ENVIRONMENT, Bucket
+from tests.support.registry import eventually
 from tests.support.services import PASSWORD, SECRET, Stores
 
 WRONG = "wrong-Zq7"
@@ -39,6 +40,15 @@ def test_a_copy_of_the_key_store_is_refused(cluster):
     store.db.scrub()
     cluster.close()
     assert "does not hold the keys" in refusal(cluster.store, APPLE_KEYS=copy)
+
+
+def test_a_copy_is_refused_after_the_database_was_away_too(cluster):
+    cluster.store()
+    cluster.stores.cut_connections()
+    present = "SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory'"
+    eventually(lambda: cluster.stores.execute(f"{present} AND datname = current_database()"), 20)
+    copy = shutil.copytree(cluster.keys, cluster.folder / "copy")
+    assert "it is a copy" in refusal(cluster.store, APPLE_KEYS=copy)
 
 
 def test_a_machine_with_its_own_journal_is_refused(running):

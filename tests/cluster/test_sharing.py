@@ -75,10 +75,7 @@ def test_a_commit_wakes_the_other_processes(cluster):
 def test_services_outlive_the_loss_of_their_connections(pair):
     cluster, one, other = pair
     one.create_dataset("before")
-    cluster.stores.execute(
-        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-        "WHERE datname = current_database() AND application_name = 'apple'"
-    )
+    cluster.stores.cut_connections()
     one.create_dataset("after")
     assert {"before", "after"} <= {dataset.name for dataset in other.datasets()}
 

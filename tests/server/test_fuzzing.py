@@ -12,13 +12,12 @@ from pathlib import Path
 import httpx
 import pytest
 
+from apple_clients.errors import ApiError
 from tests.support import patients
 from tests.support.registry import SMALL, Registry, eventually
 from tests.support.serving import served
 
 SHORT = "--phases=fuzzing --max-examples=4 --seed=1"
-LEFT_OUT = "POST /v1/tuning"
-"""It rehearses on a second registry over loopback, which this server may not reach."""
 # For the server and each process that it starts. A name is not even looked up.
 NO_CALLS = """
 import socket, sys
@@ -33,7 +32,7 @@ sys.addaudithook(refuse)
 
 
 @pytest.fixture
-def seeded(tmp_path, rows):
+def seeded(tmp_path, rows, request):
     (tmp_path / "sitecustomize.py").write_text(NO_CALLS)
     settings = {
         "PYTHONPATH": str(tmp_path),
@@ -41,6 +40,10 @@ def seeded(tmp_path, rows):
         "HF_HOME": str(tmp_path / "hub"),
         "APPLE_MAX_MODEL_WEIGHTS": "20000000",
     }
+    if request.config.getoption("--on-cluster"):
+        from tests.support.services import Stores
+
+        settings |= Stores.new(*map(request.getfixturevalue, ("postgres", "s3"))).variables
     with served(tmp_path, **settings) as server, Registry(server, tmp_path) as registry:
         registry.add_visits(patients.visits(30, first=500), dataset="pool")
         registry.add_visits(rows[:20], source="held-out", evaluation=True)
@@ -58,6 +61,8 @@ def seeded(tmp_path, rows):
 
 @pytest.mark.long
 def test_no_generated_request_gets_a_5xx(seeded, tmp_path):
+    with Registry(seeded, tmp_path) as registry, pytest.raises(ApiError, match="cannot reach"):
+        registry.tune("forgets")
     outcomes = tmp_path / "outcomes"
     settings = {
         "APPLE_URL": seeded.url,
@@ -69,7 +74,6 @@ def test_no_generated_request_gets_a_5xx(seeded, tmp_path):
     command = [
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{seeded.url}/openapi.json"),
         f"--header=Authorization: Bearer {seeded.token}",
-        f"--exclude-name={LEFT_OUT}",
         "--checks=not_a_server_error",
         "--suppress-health-check=all",
         "--generation-database=none",
@@ -88,6 +92,6 @@ def test_no_generated_request_gets_a_5xx(seeded, tmp_path):
     assert max(status for _, status in answers) < "500"
     paths = httpx.get(f"{seeded.url}/openapi.json", trust_env=False).json()["paths"]
     operations = {f"{verb.upper()} {path}" for path in paths for verb in paths[path]}
-    assert {operation for operation, _ in answers} == operations - {LEFT_OUT}
+    assert {operation for operation, _ in answers} == operations
     succeeded = {operation for operation, status in answers if status < "300"}
     assert len(succeeded) > 0.6 * len(operations), sorted(operations - succeeded)

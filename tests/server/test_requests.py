@@ -164,14 +164,16 @@ def test_a_subject_cannot_be_looked_for_where_there_are_none(registry, tmp_path)
 def test_a_damaged_block_holds_up_no_other_destruction(registry, twin, rows):
     registry.fit(rows)
     [(blob,)] = registry.execute("SELECT blob_id FROM block ORDER BY id LIMIT 1")
-    path = next(registry.home.glob(f"blobs/*/{blob}"))
-    whole = path.read_bytes()
-    path.write_bytes(whole[:-1])
+    blobs = residue.blobs_of(registry.home)
+    whole = blobs.stored(blob)
+    blobs.delete(blob)
+    blobs.put(blob, whole[:-1])
     erasure = registry.forget("visits", subjects=["patient-17"], wait=False)
     assert "Put it back" in registry.erasure(erasure.id, wait=60).error
     assert {stage.state for stage in registry.version("risk:1").stages} == {"clean", "destroyed"}
     assert registry.weights("risk") == twin(without(rows, "patient-17"))
-    path.write_bytes(whole)
+    blobs.delete(blob)
+    blobs.put(blob, whole)
     registry.forget("visits", subjects=["patient-18"])
     assert registry.erasure(erasure.id).status == "done"
     assert not residue.places_of("patient-17", registry.home)

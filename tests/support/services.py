@@ -194,5 +194,11 @@ class Stores:
     def execute(self, statement):
         return self.postgres.execute(statement, self.name)
 
+    def cut_connections(self):
+        self.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND application_name = 'apple'"
+        )
+
     def drop(self):
         self.postgres.execute(f"DROP DATABASE {self.name} WITH (FORCE)")

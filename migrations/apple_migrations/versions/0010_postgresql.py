@@ -25,6 +25,12 @@ def upgrade() -> None:
     for table, columns in VEILED.items():
         for column in columns:
             op.execute(f"ALTER TABLE {table} ALTER {column} TYPE veiled USING NULL")
+    # An entry of a B-tree ends at 2,704 bytes, and a name may be any cell of a table.
+    for table in ("source", "site"):
+        unique = f"uq_{table}_dataset_id_name"
+        op.execute(f"ALTER TABLE {table} DROP CONSTRAINT {unique}")
+        op.execute(f"CREATE UNIQUE INDEX {unique} ON {table} (dataset_id, sha256(name))")
+        op.execute(f"CREATE INDEX ix_{table}_name ON {table} USING hash (name)")
     # The planner's statistics quote values, in a catalogue that no erasure can rewrite.
     for table, columns in PSEUDONYMS.items():
         for column in columns:

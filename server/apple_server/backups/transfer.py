@@ -6,16 +6,15 @@ A backup always holds SQLite's tables, so any backup restores into either.
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from importlib import import_module
 from pathlib import Path
 
-from sqlalchemy import Connection, StaticPool, Table, create_engine, text
+from sqlalchemy import Connection, StaticPool, create_engine, text
 from sqlmodel import Session
 
 from apple_migrations import upgrade
 from apple_server.errors import StoreError
-from apple_server.storage import tables
 from apple_server.storage.database import connect
+from apple_server.storage.metadata import every_table
 
 ROWS_AT_A_TIME = 8192
 
@@ -47,7 +46,7 @@ def as_sqlite(snapshot: Session) -> Iterator[Session]:
         database.execute("BEGIN")
         _copy(source, session.connection())
         database.execute("DELETE FROM sqlite_sequence")
-        for table in _tables():
+        for table in every_table():
             if table.kwargs.get("sqlite_autoincrement"):
                 given = f"SELECT last_value - (NOT is_called)::int FROM {table.name}_id_seq"
                 last = source.scalar(text(given))
@@ -59,7 +58,7 @@ def fill_postgres(sqlite: Session, postgres: Session) -> None:
     source, target = sqlite.connection(), postgres.connection()
     _copy(source, target)
     counters: dict[str, int] = dict(source.execute(text("SELECT * FROM sqlite_sequence")).all())
-    for table in _tables():
+    for table in every_table():
         if (key := table.autoincrement_column) is not None:
             go_on = (
                 f"SELECT setval(pg_get_serial_sequence('{table.name}', '{key.name}'), "
@@ -69,14 +68,7 @@ def fill_postgres(sqlite: Session, postgres: Session) -> None:
 
 
 def _copy(source: Connection, target: Connection) -> None:
-    for table in _tables():
+    for table in every_table():
         rows = source.execute(table.select().execution_options(yield_per=ROWS_AT_A_TIME))
         for some in rows.partitions():
             target.execute(table.insert(), [row._asdict() for row in some])
-
-
-def _tables() -> list[Table]:
-    """Of every feature, each after those that it refers to."""
-    for module in Path(__file__).parents[1].glob("*/tables.py"):
-        import_module(f"apple_server.{module.parent.name}.tables")
-    return tables.Table.metadata.sorted_tables

@@ -1,5 +1,6 @@
 """Destroying all that the accepted requests of a dataset have tainted."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
 
@@ -49,16 +50,22 @@ class Destruction:
 
 
 def vacuum_if_due(store: Store) -> None:
+    if not _due(store):
+        return
+    with store.db.rewriting():
+        if not (datasets := _due(store)):  # every process looks, and another came first
+            return
+        store.db.vacuum()
+        with store.db.write() as session:
+            for dataset, erasures in datasets:
+                unchanged = col(Dataset.id) == dataset, col(Dataset.erasures) == erasures
+                session.exec(update(Dataset).where(*unchanged).values(vacuum_by=None))
+    store.db.scrub()
+
+
+def _due(store: Store) -> Sequence[tuple[int, int]]:
     # What is tainted has keys that are yet to be emptied, and a rewrite now would keep those.
     tainted = select(Stage.id).where(Stage.state == State.TAINTED, Stage.dataset_id == Dataset.id)
     due = (col(Dataset.vacuum_by) <= now()) & ~tainted.exists()
     with store.db.read() as session:
-        datasets = session.exec(select(Dataset.id, Dataset.erasures).where(due)).all()
-    if not datasets:
-        return
-    store.db.vacuum()
-    with store.db.write() as session:
-        for dataset, erasures in datasets:
-            unchanged = col(Dataset.id) == dataset, col(Dataset.erasures) == erasures
-            session.exec(update(Dataset).where(*unchanged).values(vacuum_by=None))
-    store.db.scrub()
+        return session.exec(select(Dataset.id, Dataset.erasures).where(due)).all()

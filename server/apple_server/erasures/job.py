@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from sqlalchemy import bindparam
-from sqlmodel import Session, col, select, update
+from sqlmodel import col, select, update
 
 from apple.errors import AppleError
 from apple_server.audit.log import record
@@ -24,7 +24,7 @@ from apple_server.models.training import train_and_measure
 from apple_server.privacy.ledger import BudgetError
 from apple_server.privacy.tables import Withdrawal
 from apple_server.privacy.withdrawals import withdraw
-from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Job, Model, Version
+from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Model, Version
 from apple_server.students.succession import succeed_students
 from apple_server.students.tables import is_student
 
@@ -75,17 +75,15 @@ def erase(lease: Lease) -> None:
         failure = succeed_students(lease, list(filter(is_student, revoked))) or failure
         witness.conclude()
 
+    _drop_baselines(lease)
     with lease.commit() if failure else lease.finish() as (session, job):
         evict_unused(lease, session)
         queue_scoring(session, job.dataset_id)
-        compared = _drop_baselines(session, job)
         if not failure:
             served = session.exec(select(ErasureJob.erasure_id).where(ErasureJob.job_id == job.id))
             dataset = session.get_one(Dataset, job.dataset_id).name
             if ended := answered_among(session, served.all()):
                 record(session, SYSTEM, "erasure.done", job=job.id, dataset=dataset, erasures=ended)
-    if compared:
-        lease.store.db.scrub()
     if failure:
         raise failure
 
@@ -115,8 +113,13 @@ def _succeed(lease: Lease, builds: dict[int, Build]) -> BaseException | None:
     return failure
 
 
-def _drop_baselines(session: Session, job: Job) -> bool:
+def _drop_baselines(lease: Lease) -> None:
     """The last thing that came from the forgotten data: the figure that a successor is held to."""
-    models = select(Model.id).where(Model.dataset_id == job.dataset_id)
+    models = select(Model.id).where(Model.dataset_id == lease.job.dataset_id)
     held = col(Version.model_id).in_(models), col(Version.baseline).is_not(None)
-    return bool(session.exec(update(Version).where(*held).values(baseline=None)).rowcount)
+    with lease.store.db.read() as session:
+        if not session.exec(select(Version.id).where(*held)).first():
+            return
+    with lease.commit() as (session, _):
+        session.exec(update(Version).where(*held).values(baseline=None))
+    lease.store.db.scrub()  # before the job is done, since no crash after that is made up for

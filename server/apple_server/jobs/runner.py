@@ -50,6 +50,7 @@ class Runner:
         self._thread = threading.Thread(target=self._loop, name="runner", daemon=True)
 
     def start(self) -> None:
+        self._store.db.before_commit = self._renew_in
         self._thread.start()
 
     def stop(self) -> None:
@@ -85,12 +86,20 @@ class Runner:
                 self._store.precedence.give_way(BEHIND_ERASURES_SECONDS)
 
     def _renew(self) -> None:
-        tokens = [lease.token for lease, _ in list(self._active.values())]
-        if tokens and now() > self._renewed + self._term / 3:
-            with self._store.db.write() as session:
-                self._renewed = now()
-                held = update(Job).where(col(Job.lease).in_(tokens))
-                session.exec(held.values(lease_until=now() + self._term))
+        if self._to_renew():
+            with self._store.db.write():
+                pass
+
+    def _renew_in(self, session: Session) -> None:
+        """With any commit. After a long one, another process may get the next turn to write."""
+        if tokens := self._to_renew():
+            self._renewed = now()
+            held = update(Job).where(col(Job.lease).in_(tokens), col(Job.status) == "running")
+            session.exec(held.values(lease_until=now() + self._term))
+
+    def _to_renew(self) -> list[str]:
+        is_due = now() > self._renewed + self._term / 3
+        return [lease.token for lease, _ in list(self._active.values())] if is_due else []
 
     def _claim(self) -> None:
         with self._lock:

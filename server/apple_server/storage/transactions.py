@@ -22,7 +22,9 @@ class Transactions(ABC):
         """Set by each commit of this process, and on PostgreSQL by those of others too."""
         self.around_commit: Callable[[Session], AbstractContextManager[object]] = nullcontext
         """What it raises before the commit undoes the transaction."""
-        self._writing = threading.Lock()
+        self.before_commit: Callable[[Session], None] = lambda _: None
+        """May add to the transaction."""
+        self._writing, self._rewriting = threading.Lock(), threading.Lock()
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -36,6 +38,7 @@ class Transactions(ABC):
         with self._writing, self._session(self._writer) as session:
             session.connection()
             yield session
+            self.before_commit(session)
             with self.around_commit(session):
                 session.commit()
             self.changed.set()
@@ -46,6 +49,10 @@ class Transactions(ABC):
 
         It returns once each reader that could see them has ended.
         """
+
+    def rewriting(self) -> AbstractContextManager[object]:
+        """Held around a `vacuum` and the choice to do one, so that it is not done many times."""
+        return self._rewriting
 
     @abstractmethod
     def vacuum(self) -> None:

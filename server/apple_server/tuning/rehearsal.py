@@ -18,7 +18,7 @@ from apple.api.erasures import Selection
 from apple_server.backups.opening import open_store
 from apple_server.erasures.reports import dry_run
 from apple_server.erasures.selection import datasets_in, resolve
-from apple_server.errors import UnavailableError
+from apple_server.errors import ConflictError, UnavailableError
 from apple_server.settings import load_settings
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Stage
@@ -85,7 +85,13 @@ class Rehearsal:
             query["cursor"] = page["next_cursor"]
 
     def _call(self, method: str, path: str, **request: Any) -> Any:
-        answer = self._http.request(method, f"/v1/{path}", **request)
+        try:
+            answer = self._http.request(method, f"/v1/{path}", **request)
+        except httpx.TransportError as error:
+            raise ConflictError(
+                f"Forgets are rehearsed at {self._http.base_url}, which this process cannot reach "
+                f"({error}). Nothing was kept. Let it connect to itself, or tune the other parts."
+            ) from None
         if not answer.is_success:
             raise _failure(answer.json()["detail"])
         return answer.json()

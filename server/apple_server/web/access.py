@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from apple.api.tokens import Role
@@ -24,8 +25,13 @@ def caller_for(registry: Context, token: str) -> Caller | None:
 
 
 async def authenticate(request: Request, bearer: Bearer) -> Caller:
-    """Never cached, so a revocation holds at once. One row by its key needs no thread."""
-    caller = caller_for(context(request), bearer.credentials) if bearer else None
+    """Never cached, so a revocation holds at once."""
+    registry, caller = context(request), None
+    # SQLite gives one row by its key at once. A server may be slow, and would stop every request.
+    if bearer and registry.settings.database_url:
+        caller = await run_in_threadpool(caller_for, registry, bearer.credentials)
+    elif bearer:
+        caller = caller_for(registry, bearer.credentials)
     request.app.state.rates.count(caller, request.client)
     if caller:
         return caller

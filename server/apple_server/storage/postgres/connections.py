@@ -27,6 +27,11 @@ SESSION = {
     "timezone": "UTC",
     "jit": "off",
     "lock_timeout": f"{PATIENCE_SECONDS}s",
+    # Those of a role or a server would fail an erasure at the same step in each try.
+    "statement_timeout": "0",
+    "transaction_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+    "idle_session_timeout": "0",
     # A machine that vanishes must not keep the one write lock for hours.
     "tcp_keepalives_idle": "10",
     "tcp_keepalives_interval": "5",
@@ -72,7 +77,7 @@ class Address:
         link = Link.connect(**self._parameters, autocommit=True, prepare_threshold=None)
         link.execute(
             "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) "
-            "AS wanted(name, value)",
+            "AS wanted(name, value) WHERE current_setting(name, true) IS NOT NULL",
             (list(SESSION), list(SESSION.values())),
         )
         # Keys are destroyed on the word of a commit, so no crash may take one back.

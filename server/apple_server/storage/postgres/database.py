@@ -15,20 +15,21 @@ from sqlmodel import Session
 from apple_migrations import upgrade
 from apple_server.errors import StoreError
 from apple_server.storage import clock
-from apple_server.storage.database import batches
 from apple_server.storage.keys import Keys
 from apple_server.storage.postgres import dialect
 from apple_server.storage.postgres.connections import Address, Link
 from apple_server.storage.postgres.listener import CHANNEL, Listener
-from apple_server.storage.postgres.locks import READING, WRITING, holders
+from apple_server.storage.postgres.locks import READING, REWRITING, WRITING, holders
+from apple_server.storage.postgres.moving import move_under
 from apple_server.storage.postgres.presence import arrive
-from apple_server.storage.postgres.veils import Veil, VeilGoneError, Veils
+from apple_server.storage.postgres.veils import VeilGoneError, Veils
 from apple_server.storage.transactions import PATIENCE_SECONDS, Transactions
 
 READERS, MORE_READERS = 8, 12
 """Connections that stay open, and those that a burst may add."""
 REWRITTEN = ("record", "slice", "stage", "modelnote", "versionnote")
 """The tables that lose pseudonyms, or text that someone has typed and taken back."""
+_TRY_LOCK = "SELECT pg_try_advisory_lock(%s, %s)"
 
 
 class Postgres(Transactions):
@@ -46,21 +47,21 @@ class Postgres(Transactions):
             upgrade(self._reader, self._writer)
             event.listen(self._writer, "begin", self._find_veil)
             event.listen(self._reader, "begin", self._find_veil)
-            self._session(self._reader).close()  # the plainer message, for another's key store
-            self._held.enter_context(arrive(self._address, keys.folder))
-            self._held.callback(Listener(self._address, self._own, self._hear).close)
+            with self.read() as session:  # first, for the plainer message on another's key store
+                self._format = _format(_link(session.connection()))
+            link = self._address.connect()
+            undo.callback(link.close)
+            self._held.enter_context(arrive(link, self.place, keys.folder))
+            self._held.callback(Listener(self._address, link, self._own, self._hear).close)
             undo.pop_all()
 
     def veil_anew(self, session: Session) -> list[str]:
         """Moves every veiled value under a new key. Gives the keys that a commit makes useless."""
         link, former = _link(session.connection()), self._veils.names()
+        if _format(link) != self._format:  # it may have veiled columns that would be left behind
+            raise StoreError(f"A newer release of APPLE has migrated {self.place}. Upgrade APPLE.")
         veil = self._veils.make()
-        columns = link.execute(
-            "SELECT table_name, array_agg(column_name::text) FROM information_schema.columns "
-            "WHERE domain_name = 'veiled' AND table_schema = current_schema() GROUP BY table_name"
-        )
-        for table, names in columns.fetchall():
-            self._move(link, table, names, veil)
+        move_under(veil, link, self._veils, self._writer.dialect)
         link.execute("DELETE FROM veil")
         link.execute("INSERT INTO veil VALUES (%s)", [veil.name])
         link.veil = veil
@@ -72,6 +73,17 @@ class Postgres(Transactions):
                 former = self.veil_anew(session)
             self._outlast_readers()
         self._veils.destroy(former)
+
+    @contextmanager
+    def rewriting(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            with explained(self.place):
+                link = stack.enter_context(self._address.connect())
+                # A statement that waited for the lock would keep dead tuples from the rewrite.
+                for _ in self._patiently(0.05):
+                    if link.execute(_TRY_LOCK, REWRITING).fetchall() == [(True,)]:
+                        break
+            yield
 
     def vacuum(self) -> None:
         """A plain VACUUM would leave the bytes of dead tuples in the pages' free space."""
@@ -124,6 +136,7 @@ class Postgres(Transactions):
         )
         assert isinstance(engine.dialect, dialect.Dialect)
         engine.dialect.veils = self._veils
+        event.listen(engine, "checkin", _drop_veil)
         return engine
 
     def _take_turn(self, connection: Connection) -> None:
@@ -140,24 +153,6 @@ class Postgres(Transactions):
         name, told, _ = connection.exec_driver_sql(first, READING).one()
         clock.follow(asked, told)
         _link(connection).veil = name and self._veils.named(name)
-
-    def _move(self, link: Link, table: str, names: list[str], veil: Veil) -> None:
-        columns = SQL(", ").join(map(Identifier, names))
-        find = SQL("SELECT id, {0} FROM {1} WHERE coalesce({0}) IS NOT NULL")
-        change = SQL(
-            "UPDATE {1} SET ({0}) = ROW({2}) FROM unnest(%b::bigint[]{3}) AS new(id, {0}) "
-            "WHERE {1}.id = new.id"
-        ).format(
-            columns,
-            Identifier(table),
-            SQL(", ").join(Identifier("new", name) for name in names),
-            SQL(", %b::bytea[]") * len(names),
-        )
-        rows = link.execute(find.format(columns, Identifier(table)), binary=True).fetchall()
-        for some in batches(rows):
-            ids, *stored = zip(*some, strict=True)
-            moved = ([one and veil.cover(self._veils.lift(one)) for one in own] for own in stored)
-            link.execute(change, [list(ids), *moved])
 
     def _outlast_readers(self) -> None:
         with self.read() as session:
@@ -188,6 +183,16 @@ def explained(place: str) -> Iterator[None]:
     except (psycopg.Error, DBAPIError, LookupError) as error:
         cause = " ".join(str(getattr(error, "orig", error)).split())
         raise StoreError(f"{place} cannot be used: {cause}") from None
+
+
+def _format(link: Link) -> list[Any]:
+    return link.execute("TABLE alembic_version").fetchall()
+
+
+def _drop_veil(link: Link | None, _record: object) -> None:
+    """A connection may idle for days, and must not keep a key that is destroyed meanwhile."""
+    if link:
+        link.veil = None
 
 
 def _link(connection: Connection) -> Link:

@@ -3,7 +3,7 @@
 from apple_server.storage.postgres.connections import Link
 
 _OURS = int.from_bytes(b"APPL")
-WRITING, READING, PRESENT, ARRIVING = ((_OURS, number) for number in range(4))
+WRITING, READING, PRESENT, ARRIVING, REWRITING = ((_OURS, number) for number in range(5))
 
 
 def holders(link: Link, lock: tuple[int, int]) -> set[str]:

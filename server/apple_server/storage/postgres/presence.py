@@ -11,32 +11,35 @@ from pathlib import Path
 
 from apple_server.errors import StoreError
 from apple_server.storage.keys import PRESENCE
-from apple_server.storage.postgres.connections import Address
+from apple_server.storage.postgres.connections import Link
 from apple_server.storage.postgres.locks import ARRIVING, PRESENT, holders
 
 LINGER_SECONDS = 2.0
 """How long the database may take to notice that a process has died."""
 
 
-def arrive(address: Address, keys: Path) -> ExitStack:
-    """Gives what holds both locks."""
+def arrive(link: Link, place: str, keys: Path) -> ExitStack:
+    """Gives what holds the key store's lock. The connection holds the other."""
     with ExitStack() as stack:
         file = stack.enter_context((keys / PRESENCE).open("a+b"))
-        link = stack.enter_context(address.connect())
         link.execute("SELECT pg_advisory_lock(%s, %s)", ARRIVING)
         deadline = time.monotonic() + LINGER_SECONDS
         while _is_free(file.fileno()) and holders(link, PRESENT):
             if time.monotonic() > deadline:
                 raise StoreError(
-                    f"{keys} is not the key store that the running processes of {address.place} "
+                    f"{keys} is not the key store that the running processes of {place} "
                     "use: it is a copy, or its file system does not share locks. Mount the one "
                     "folder on every machine, and name it in APPLE_KEYS."
                 )
             time.sleep(0.05)
         fcntl.flock(file, fcntl.LOCK_SH)
-        link.execute("SELECT pg_advisory_lock_shared(%s, %s)", PRESENT)
+        be_present(link)
         link.execute("SELECT pg_advisory_unlock(%s, %s)", ARRIVING)
         return stack.pop_all()
+
+
+def be_present(link: Link) -> None:
+    link.execute("SELECT pg_advisory_lock_shared(%s, %s)", PRESENT)
 
 
 def _is_free(descriptor: int) -> bool:
