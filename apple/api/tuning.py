@@ -53,12 +53,14 @@ class Overheads(Body):
     destruction: NonNegativeFloat = 0
     """It goes on beside the training, so a long one hides it."""
     stage: NonNegativeFloat = 0
+    slice: NonNegativeFloat = 0
+    """For each that changes, whatever its size."""
     cut_cell: NonNegativeFloat = 0
     """For each cell or pixel of the slices that change."""
     rewritten_cell: NonNegativeFloat = 0
     """Of the blocks that change."""
     loaded_cell: NonNegativeFloat = 0
-    """Of the shards that train."""
+    """Of the shards that train, less the slices that are on the GPU already."""
     sum: NonNegativeFloat = 0
     """For each of the sums from which `ridge` subtracts."""
 

@@ -40,6 +40,14 @@ def test_a_compilation_is_not_expected_again_but_setting_up_is():
     assert [machine.seconds(workload(device, chains)) for device in ("cpu", "cuda")] == [4, 4.5]
 
 
+def test_a_few_slices_are_cut_while_their_shards_train():
+    costs = BLANK.model_copy(update={"slice": 0.5, "cut_cell": 0.1})
+    machine = Machine(2, 8, launches={"mlp": Launches(shared=1)}, overheads=[costs])
+    chain = [Step(3, 100, [100], shards=1)]
+    few, many = (machine.seconds(workload("cuda", [chain] * n, rows=2)) for n in (4, 5))
+    assert (few, many) == (3 + 4 * 0.5, 2 + 3 + 5 * 0.5)
+
+
 def test_the_fit_foretells_a_larger_forget_despite_one_that_was_held_up():
     costs = BLANK.model_copy(update={"request": 0.2, "stage": 0.01, "loaded_cell": 1e-6})
     true, chain = Machine(2, 2, overheads=[costs]), [Step(0.01, 100, [100], shards=4)]

@@ -43,7 +43,8 @@ def test_a_part_is_kept_beside_the_others(registry, monkeypatch):
 
 @pytest.mark.long
 def test_a_whole_tuning_measures_forgets_and_leaves_only_its_file(registry, rows, monkeypatch):
-    for name, value in {"ROWS": (200,), "LISTS": (1, 4), "SUMMED_ROWS": 40, "SUMMED": 1}.items():
+    brief = {"SIZES": {200: 4}, "LISTS": (1, 4), "SUMMED_ROWS": 40, "SUMMED": 1}
+    for name, value in brief.items():
         monkeypatch.setattr(f"apple_server.tuning.forgets.{name}", value)
     tuned = registry.tune("kernels", "forgets")
     assert {one.kind for one in tuned.forgets.overheads} == {"table", "image"}

@@ -10,6 +10,7 @@ import numpy as np
 
 from apple.api.tuning import Launches, Overheads, Tuning
 from apple_server.erasures.blocks import TASK_ROWS
+from apple_server.graph.supply import EARLY_CUTS
 from apple_server.tuning.workload import Amendment, Step, Successor, Workload
 from apple_server.workers.crew import Crew
 
@@ -64,8 +65,11 @@ class Machine:
             training = side_by_side(tasks, self.workers) * self._crowding(len(tasks))
         else:
             training = sum(loads) + sum(tasks) + self._launches(successor)
-        stages = sum(map(len, successor.chains))
-        return cutting + training + costs.stage * stages + successor.in_turn
+        stages, cuts = sum(map(len, successor.chains)), len(successor.cut_cells)
+        # A few slices are stored while their shards train.
+        early = cuts <= EARLY_CUTS and (successor.device != "cpu" or len(tasks) <= self.workers)
+        working = max(cutting, training) if early else cutting + training
+        return working + costs.stage * stages + costs.slice * cuts + successor.in_turn
 
     def _on_one_core(self, step: Step) -> float:
         seconds = min(step.seconds, (step.bound or step).seconds)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -17,11 +18,12 @@ from apple_server.tuning.estimate import Machine
 from apple_server.tuning.rehearsal import Forget, Rehearsal, rehearsing
 from apple_server.workers.crew import Crew
 
-ROWS = (400, 16_000)
-"""A small dataset shows the cost of a request and a stage, and a large one that of a cell."""
-LISTS = (1, 1, 1, 2, 4, 8)
+KINDS = ("table", "image")
+SIZES = {400: 8, 16_000: 4}
+"""Rows, with their shards. Small slices show the cost of a slice, and large ones that of a cell."""
+LISTS = (1, 1, 1, 4, 16)
 """And an eighth of the records, which tells their cost from that of the stages."""
-BRIEF = {"arch": "mlp", "shards": 12, "slices": 4, "epochs": 1}
+BRIEF = {"arch": "mlp", "slices": 4, "epochs": 1, "min_steps": 1}
 SUMMED_ROWS, SUMMED = 3_000, 3
 """The rows of a `ridge`, and how many forgets subtract from it."""
 SHARDS, SHARD_ROWS = 8, 500
@@ -30,7 +32,8 @@ USUAL = {
     "request": 0.03,
     "record": 1e-4,
     "destruction": 0.03,
-    "stage": 3e-3,
+    "stage": 2e-3,
+    "slice": 3e-3,
     "cut_cell": 3e-8,
     "rewritten_cell": 3e-8,
     "loaded_cell": 3e-8,
@@ -44,11 +47,10 @@ def measure_forgets(folder: Path, crew: Crew, tuning: Tuning) -> Forgets:
     with rehearsing(folder, crew) as rehearsal:
         launches = dict(_launches(rehearsal)) if crew.has_cuda else {}
         machine = replace(Machine.of(crew, tuning), launches=launches)
-        overheads = [
-            _overheads(rehearsal, machine, Overheads(device=device, kind=kind))
-            for device in devices
-            for kind in ("table", "image")
-        ]
+        for kind, rows in product(KINDS, SIZES):
+            rehearsal.add(f"{kind}-{rows}", kind, rows)
+        rehearsal.add("sums", "image", SUMMED_ROWS)
+        overheads = [one for device in devices for one in _overheads(rehearsal, machine, device)]
     return Forgets(overheads=overheads, start=start, launches=launches)
 
 
@@ -81,24 +83,29 @@ def _launches(rehearsal: Rehearsal) -> Iterator[tuple[str, Launches]]:
         yield from ((arch, found), (f"back end {backend}", found))
 
 
-def _overheads(rehearsal: Rehearsal, machine: Machine, blank: Overheads) -> Overheads:
-    forgets = []
-    for rows in ROWS:
-        rehearsal.add(name := f"{blank.device}-{blank.kind}-{rows}", blank.kind, rows)
-        rehearsal.train(name, blank.device, False, name, **BRIEF)
-        rehearsal.forget(name, 8)  # workers that only a forget needs are started
-        rehearsal.train(name, blank.device, True)
-        forgets += [rehearsal.forget(name, records) for records in (*LISTS, rows // 8)]
-    fitted = fit(forgets, machine, blank)
+def _overheads(rehearsal: Rehearsal, machine: Machine, device: Device) -> list[Overheads]:
+    small = f"{KINDS[0]}-{min(SIZES)}"
+    rehearsal.train(small, device, True, shards=max(SIZES.values()), **BRIEF)
+    rehearsal.forget(small, max(LISTS))  # compiles, and starts workers that only a forget needs
+    fitted = [
+        fit(list(_forgets(rehearsal, device, kind)), machine, Overheads(device=device, kind=kind))
+        for kind in KINDS
+    ]
 
-    rehearsal.add(name := f"{blank.device}-{blank.kind}-sums", blank.kind, SUMMED_ROWS)
-    rehearsal.train(name, blank.device, arch="ridge")
-    machine = replace(machine, overheads=[fitted])
+    # A sum costs the same for either kind, and a table's take several times longer to solve.
+    rehearsal.train("sums", device, True, arch="ridge")
+    machine = replace(machine, overheads=fitted)
     unexplained = [
         (one.seconds - machine.seconds(one.work)) / one.work.successors[0].amendments[0].sums
-        for one in (rehearsal.forget(name, 1) for _ in range(SUMMED))
+        for one in (rehearsal.forget("sums", 1) for _ in range(SUMMED))
     ]
-    return fitted.model_copy(update={"sum": max(median(unexplained), 0)})
+    return [one.model_copy(update={"sum": max(median(unexplained), 0)}) for one in fitted]
+
+
+def _forgets(rehearsal: Rehearsal, device: Device, kind: str) -> Iterator[Forget]:
+    for rows, shards in SIZES.items():
+        rehearsal.train(name := f"{kind}-{rows}", device, True, shards=shards, **BRIEF)
+        yield from (rehearsal.forget(name, records) for records in (*LISTS, rows // 8))
 
 
 def fit(forgets: Sequence[Forget], machine: Machine, blank: Overheads) -> Overheads:

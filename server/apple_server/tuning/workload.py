@@ -115,11 +115,19 @@ class Workload:
                 successor.amendments.append(history.amendment(version, own[-1], rows))
             else:
                 successor.chains.append(list(history.steps(recipe, own, shard)))
-                successor.loaded_cells.append(rows * self.row_cells)
-                successor.cut_cells += [n * self.row_cells for n in _changed_slices(own, shard)]
+                changed = _changed_slices(own, shard)
+                loaded = sum(changed) if _is_resident(recipe, device) else rows
+                successor.loaded_cells.append(loaded * self.row_cells)
+                successor.cut_cells += [n * self.row_cells for n in changed]
         scored = select(Stage.seconds).filter_by(version_id=version.id, kind=SCORES)
         successor.in_turn = max(rounds) + max(session.exec(scored), default=0)
         self.successors.append(successor)
+
+
+def _is_resident(recipe: Recipe, device: str) -> bool:
+    """Whether the worker has the unchanged slices. On the CPU they are seldom with the same one."""
+    is_plain = not (recipe.sparsity or recipe.backbone or recipe.epsilon)
+    return device == "cuda" and recipe.arch in ("mlp", "linear") and is_plain
 
 
 def _changed_slices(before: Sequence[Stage], shard: Progress) -> list[int]:
