@@ -90,9 +90,10 @@ class Journaling:
 
 
 def last_entry(session: Session) -> int:
-    return session.exec(_LAST).one() or 0
+    session.flush()
+    return session.connection().scalar(_LAST) or 0
 
 
 def is_logged(session: Session, event: Event) -> bool:
-    stored = session.exec(_HASH, params={"number": event.number}).first()
+    stored = session.connection().scalar(_HASH, {"number": event.number})
     return stored == bytes.fromhex(event.hash)

@@ -16,6 +16,7 @@ from apple_server.storage.tables import Record, Source
 _IDS = select(Record.id, Record.source_id, Record.number).where(
     Record.dataset_id == bindparam("dataset"), among_given(col(Record.number), "numbers")
 )
+_SOURCES = select(Source.id, Source.name).where(Source.dataset_id == bindparam("dataset"))
 
 
 class Mark(NamedTuple):
@@ -59,7 +60,7 @@ def marked(
         wanted[mark.kind].add(mark.pseudonym)
     sources: dict[int, bytes] = {}
     if wanted["source"] or any(mark.source for mark in marks):
-        names = session.exec(select(Source.id, Source.name).where(Source.dataset_id == dataset_id))
+        names = session.exec(_SOURCES, params={"dataset": dataset_id})
         sources = {source: pseudonyms.of("source", name) for source, name in names}
 
     found: dict[Mark, list[int]] = defaultdict(list)

@@ -85,11 +85,12 @@ def listing(session: Session, caller: Caller, search: api.ErasureSearch) -> Sele
 def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
     own = {"erasure": erasure.id}
     jobs, revoked = session.exec(_JOBS, params=own).all(), session.exec(_REVOKED, params=own).all()
+    listed = [_revocation(session, version, aliases) for version, aliases in revoked]
     heirs = [
         (numbered(session, version.model_id, version.successor) if version.successor else None)
         or version
-        for version, aliases in revoked
-        if aliases and not is_withdrawn(session, version)
+        for (version, _), revocation in zip(revoked, listed, strict=True)
+        if revocation.aliases and not revocation.withdrawn
     ]
     asks = asks_of(session, erasure)
     unanswered = [one.site_id for one in asks if one.site_id]
@@ -109,7 +110,7 @@ def describe_erasure(session: Session, erasure: Erasure) -> api.Erasure:
             "waiting_for": _waiting_for(session, jobs, unanswered),
             "stages_trained": sum(job.stages_done for job in jobs),
             "stages_total": sum(heir.total("stages") for heir in heirs),
-            "revoked": [_revocation(session, version, aliases) for version, aliases in revoked],
+            "revoked": listed,
             "notes": [
                 *(spelled_out(session, note) for job in jobs for note in job.notes),
                 *_lost(session, asks),

@@ -66,6 +66,7 @@ _TAINT_STAGES = (
     .where(among_given(col(Stage.id), "stages"), col(Stage.state).in_(UNTAINTED))
     .values(state=State.TAINTED)
 )
+_TAINT_SLICE = update(Slice).where(col(Slice.id) == bindparam("root")).values(state=State.TAINTED)
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,9 @@ def taint(session: Session, found: Downstream, records: dict[int, bytes]) -> Non
         own = less(numbers[within(numbers, found.roots[root].members)], unpack(before))
         rest = key_without(key, map(records.__getitem__, own.tolist()))
         departed = pack(union([unpack(before), own]))
-        changes.append({"id": root, "state": State.TAINTED, "key": rest, "departed": departed})
-    session.exec(update(Slice), params=changes)
+        changes.append({"root": root, "key": rest, "departed": departed})
+    if changes:
+        session.connection().execute(_TAINT_SLICE, changes)
 
 
 def doom_tainted(

@@ -17,9 +17,7 @@ from apple_server.workers.pool import Pool, Task, Value
 
 CHECK_SECONDS = 0.1
 
-_HELD = (
-    select(Job.status, Job.lease, Dataset.erasures).join(Dataset).where(Job.id == bindparam("job"))
-)
+_HELD = select(Job, Dataset.erasures).join(Dataset).where(Job.id == bindparam("job"))
 
 
 class LeaseEndedError(Exception):
@@ -74,8 +72,7 @@ class Lease:
     def commit(self) -> Iterator[tuple[Session, Job]]:
         """A transaction that only happens if no forget has come since the job read its inputs."""
         with self.store.db.write() as session:
-            self._confirm(session)
-            yield session, session.get_one(Job, self.job.id)
+            yield session, self._confirm(session)
 
     @contextmanager
     def finish(self) -> Iterator[tuple[Session, Job]]:
@@ -101,9 +98,10 @@ class Lease:
     def spent(self, cpu_seconds: float) -> None:
         self.spendings.append(cpu_seconds)
 
-    def _confirm(self, session: Session) -> None:
-        status, token, erasures = session.connection().execute(_HELD, {"job": self.job.id}).one()
-        if self.stopping.is_set() or (status, token) != ("running", self.token):
+    def _confirm(self, session: Session) -> Job:
+        job, erasures = session.exec(_HELD, params={"job": self.job.id}).one()
+        if self.stopping.is_set() or (job.status, job.lease) != ("running", self.token):
             raise LeaseEndedError
         if erasures != self.erasures and not self._spared(session):
             raise LeaseEndedError
+        return job

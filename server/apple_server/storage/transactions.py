@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from sqlalchemy import Engine
 from sqlmodel import Session
 
+from apple_server.storage.session import KeyedSession
+
 PATIENCE_SECONDS = 300
 
 
@@ -63,4 +65,4 @@ class Transactions(ABC):
         self._writer.dispose()
 
     def _session(self, engine: Engine) -> Session:
-        return Session(engine, expire_on_commit=False)
+        return KeyedSession(engine, expire_on_commit=False)
