@@ -10,7 +10,7 @@ from sqlmodel import Session
 class KeyedSession(Session):
     """Its `get` builds a table's statement once. SQLAlchemy's builds it at each call."""
 
-    def get(self, entity: Any, ident: Any, **options: Any) -> Any:  # type: ignore[override]
+    def get(self, entity: Any, ident: Any, **options: Any) -> Any:
         key = ident if isinstance(ident, tuple) else (ident,)
         if any(options.values()) or self.identity_key(entity, key) in self.identity_map:
             return super().get(entity, ident, **options)

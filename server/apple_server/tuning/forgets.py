@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import median
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ from apple_server.tuning.estimate import Machine
 from apple_server.tuning.rehearsal import Forget, Rehearsal, rehearsing
 from apple_server.workers.crew import Crew
 
-KINDS = ("table", "image")
+KINDS: Final = ("table", "image")
 SIZES = {400: 8, 16_000: 4}
 """Rows, with their shards. Small slices show the cost of a slice, and large ones that of a cell."""
 LISTS = (1, 1, 1, 4, 16)
@@ -85,7 +86,7 @@ def _launches(rehearsal: Rehearsal) -> Iterator[tuple[str, Launches]]:
 
 def _overheads(rehearsal: Rehearsal, machine: Machine, device: Device) -> list[Overheads]:
     small = f"{KINDS[0]}-{min(SIZES)}"
-    rehearsal.train(small, device, True, shards=max(SIZES.values()), **BRIEF)
+    rehearsal.train(small, device, True, small, shards=max(SIZES.values()), **BRIEF)
     rehearsal.forget(small, max(LISTS))  # compiles, and starts workers that only a forget needs
     fitted = [
         fit(list(_forgets(rehearsal, device, kind)), machine, Overheads(device=device, kind=kind))
@@ -104,7 +105,7 @@ def _overheads(rehearsal: Rehearsal, machine: Machine, device: Device) -> list[O
 
 def _forgets(rehearsal: Rehearsal, device: Device, kind: str) -> Iterator[Forget]:
     for rows, shards in SIZES.items():
-        rehearsal.train(name := f"{kind}-{rows}", device, True, shards=shards, **BRIEF)
+        rehearsal.train(name := f"{kind}-{rows}", device, True, name, shards=shards, **BRIEF)
         yield from (rehearsal.forget(name, records) for records in (*LISTS, rows // 8))
 
 
