@@ -7,17 +7,21 @@ a date is little-endian int64 microseconds since 1970, and an image is its pixel
 """
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from apple.data import rows
 from apple.data.options import Purpose
 from apple.data.schema import Schema
 
 _NOT_CONTENT = {rows.SOURCE, rows.ID, rows.DIGEST, rows.FILE, rows.LINE}
+_STEM = 10
+"""The bytes of a digest that go into an id."""
 _BYTES = pa.large_binary()
 _NOTHING = pa.scalar(b"", _BYTES)
 
@@ -29,7 +33,7 @@ class RecordMaker:
         self._arrow_schema = rows.arrow_schema(schema)
         self._purpose = purpose
         self._count = 0
-        self._content_id = ContentIds()
+        self._content_ids = ContentIds()
 
     def records(self, columns: Mapping[str, pa.Array]) -> pa.Table:
         """The batch with these Arrow columns. Those that are left out are null."""
@@ -37,7 +41,7 @@ class RecordMaker:
         row_digests = _digests(columns, size)
         complete = {**columns, rows.DIGEST: pa.array(row_digests, pa.binary(16))}
         if rows.ID not in columns and self._purpose == "add":
-            ids = map(self._content_id, columns[rows.SOURCE].to_pylist(), row_digests)
+            ids = self._content_ids.of(columns[rows.SOURCE].to_pylist(), row_digests)
             complete[rows.ID] = pa.array(ids, pa.string())
         elif self._purpose != "add":
             numbers = pa.array([str(self._count + row + 1) for row in range(size)], pa.string())
@@ -54,12 +58,37 @@ class ContentIds:
     """Gives the rows of one file their ids, in order."""
 
     def __init__(self) -> None:
-        self._occurrences: dict[str, Counter[bytes]] = defaultdict(Counter)
+        self._sources: dict[str, bytes] = {}
+        self._seen: list[NDArray[np.bytes_]] = []
+        """The key of each row so far, in a few sorted runs. A dict takes eight times the room."""
 
     def __call__(self, source: str, digest: bytes) -> str:
-        seen, stem = self._occurrences[source], digest[:10]
-        seen[stem] += 1
-        return stem.hex() if seen[stem] == 1 else f"{stem.hex()}-{seen[stem]}"
+        return self.of([source], [digest])[0]
+
+    def of(self, sources: Sequence[str], digests: Sequence[bytes]) -> list[str]:
+        """For the next rows."""
+        for source in dict.fromkeys(sources):
+            self._sources.setdefault(source, _length(len(self._sources)))
+        pairs = zip(sources, digests, strict=True)
+        keys = [digest[:_STEM] + self._sources[source] for source, digest in pairs]
+        ids, here = [], Counter[bytes]()
+        for key, before in zip(keys, self._meet(np.array(keys, f"S{_STEM + 4}")), strict=True):
+            here[key] += 1
+            stem, occurrence = key[:_STEM].hex(), before + here[key]
+            ids.append(stem if occurrence == 1 else f"{stem}-{occurrence}")
+        return ids
+
+    def _meet(self, keys: NDArray[np.bytes_]) -> list[int]:
+        """How often each has been met before."""
+        order, counts = keys.argsort(), np.zeros(len(keys), np.int64)
+        run = keys[order]
+        for earlier in self._seen:
+            counts[order] += earlier.searchsorted(run, "right") - earlier.searchsorted(run)
+        while self._seen and len(self._seen[-1]) < 2 * len(run):
+            run = np.concatenate([self._seen.pop(), run])
+            run.sort(kind="stable")  # which merges the two
+        self._seen.append(run)
+        return list(counts.tolist())
 
 
 def digests_without(records: pa.Table, lacking: Collection[str]) -> list[bytes]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, bindparam
+from sqlalchemy import bindparam
 from sqlmodel import Session, and_, col, or_, select
 
 from apple.api import datasets as api
@@ -36,7 +36,8 @@ _BLOCKS = select(Block).where(among_given(col(Block.id), "ids")).order_by(col(Bl
 
 def training_records(session: Session, dataset_id: int) -> Members:
     sources = select(Source.id).where(Source.dataset_id == dataset_id, ~col(Source.evaluation))
-    return members_of(session.exec(select(Record.number).where(col(Record.source_id).in_(sources))))
+    numbers = select(Record.number).where(col(Record.source_id).in_(sources))
+    return members_of(session.connection().execute(numbers).scalars())  # a session loads all rows
 
 
 def remaining(session: Session, dataset_id: int, members: Members) -> Members:
@@ -54,16 +55,12 @@ def contents_of(
     return dict(session.exec(query, params=given).all())
 
 
-def numbers_with_ids(session: Session, dataset_id: int | None, ids: Collection[bytes]) -> list[int]:
-    return list(session.exec(_WITH_IDS, params={"dataset": dataset_id, "ids": list(ids)}))
-
-
-def with_ids(
-    session: Session, dataset_id: int | None, ids: Collection[bytes]
-) -> ColumnElement[bool]:
-    """By number. Asked for a column that the index of ids lacks, SQLite would read every record."""
-    numbers = numbers_with_ids(session, dataset_id, ids)
-    return and_(col(Record.dataset_id) == dataset_id, among(col(Record.number), numbers))
+def numbers_with_ids(
+    session: Session, dataset_id: int | None, ids: Collection[bytes], limit: int | None = None
+) -> list[int]:
+    """Asked for a column that the index of ids lacks, SQLite would read every record."""
+    query = _WITH_IDS if limit is None else _WITH_IDS.limit(limit)
+    return list(session.exec(query, params={"dataset": dataset_id, "ids": list(ids)}))
 
 
 def blocks_holding(session: Session, dataset_id: int, members: Members) -> list[Block]:

@@ -1,6 +1,7 @@
 """An upload becomes records in one transaction, or not at all."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -28,7 +29,9 @@ from apple_server.erasures.marks import Mark
 from apple_server.erasures.reports import describe_erasure, dry_run
 from apple_server.erasures.selection import Match, Matches
 from apple_server.erasures.tombstones import Tombstones
+from apple_server.intake.arrivals import Arrivals
 from apple_server.intake.former_ids import former_rows
+from apple_server.intake.holders import Holders
 from apple_server.intake.sifting import Row, Sieve
 from apple_server.intake.sources import Named, named_in, require_terms
 from apple_server.intake.storing import store_block
@@ -36,7 +39,7 @@ from apple_server.storage.blobs import new_writer
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset
-from apple_server.tasks.intake import Arrival, Reading, read_upload
+from apple_server.tasks.intake import Reading, read_upload
 from apple_server.workers.crew import Crew
 
 
@@ -64,14 +67,19 @@ class Addition:
                 schemas = self._schemas(session)
             schema = schemas[-1] if schemas else None
             task = partial(read_upload, store.blobs, self.writer, store.pseudonyms, self.dataset)
-            pieces = list(crew.readers.run([partial(task, schema, files, self.options)]))
-            arrivals = [piece for piece in pieces if isinstance(piece, Arrival)]
-            (reading,) = (piece for piece in pieces if isinstance(piece, Reading))
-            former = former_rows(store, self.dataset, schemas, arrivals)
-            with store.db.read() if self.options.dry_run else store.db.write() as session:
-                # Another upload may have given the dataset its schema in the meantime.
-                if self._schemas(session) in (schemas, [reading.schema]):
-                    return self._admit(session, arrivals, former, reading)
+            with closing(store.new_spool()) as spool:
+                arrivals = Arrivals(spool)
+                for piece in crew.readers.run([partial(task, schema, files, self.options)]):
+                    if isinstance(piece, Reading):
+                        reading = piece
+                    else:
+                        arrivals.append(piece)
+                repeated = arrivals.repeated()
+                former = former_rows(store, self.dataset, schemas, arrivals)
+                with store.db.read() if self.options.dry_run else store.db.write() as session:
+                    # Another upload may have given the dataset its schema in the meantime.
+                    if self._schemas(session) in (schemas, [reading.schema]):
+                        return self._admit(session, arrivals, repeated, former, reading)
 
     def _schemas(self, session: Session) -> list[Schema]:
         """Each version so far."""
@@ -89,18 +97,20 @@ class Addition:
     def _admit(
         self,
         session: Session,
-        arrivals: list[Arrival],
-        former: list[list[list[Row]]],
+        arrivals: Arrivals,
+        repeated: set[int],
+        former: Iterator[list[list[Row]]],
         reading: Reading,
     ) -> api.Added:
         options, dataset = self.options, dataset_named(session, self.dataset)
         if dataset and options.replace:
             self.caller.require_whole(dataset)
         dataset_id, has_ids = dataset.id if dataset else None, bool(reading.schema.id_column)
-        named = named_in(session, self.store.pseudonyms, dataset_id, arrivals, options)
+        named = named_in(session, self.store.pseudonyms, dataset_id, arrivals.sources, options)
         require_terms(self.caller, self.dataset, named, options)
         tombstones = Tombstones(session, self.store.pseudonyms, dataset_id, has_ids)
-        sieve = Sieve(session, self.caller, dataset_id, tombstones, options.replace)
+        holders = Holders(session, self.caller, dataset_id, named.sources, options.replace)
+        sieve = Sieve(holders, tombstones, repeated, options.replace)
         admitted = list(map(sieve.sift, arrivals, former))
         notes = [*reading.notes, *self._remarks(sieve, named, has_ids)]
         gaining = {name: named.sources[name] for name in sieve.gains}
@@ -110,9 +120,10 @@ class Addition:
             if dataset.schema_version is None:
                 add_schema(session, self.caller, dataset, reading.schema)
             self._grow(session, dataset, named, sieve)
+            ids = {name: source.id for name, source in gaining.items()}
             for arrival, kept in zip(arrivals, admitted, strict=True):
                 if kept.any():
-                    store_block(self.store, session, self.writer, dataset, gaining, arrival, kept)
+                    store_block(self.store, session, self.writer, dataset, ids, arrival, kept)
 
         return api.Added(
             dataset=self.dataset,
@@ -176,7 +187,7 @@ class Addition:
             )
         if returning := [name for name in named.lost if sieve.gains[name]]:
             yield f"The label and the expiry from before the restore hold for {listed(returning)}."
-        for other, count in sieve.namesakes.most_common(1):
+        for other, count in sieve.namesakes.most_common(1) if sieve.holders.are_all else ():
             if self.options.replace and not (sieve.replaced or sieve.known):
                 raise DataError(
                     f'--replace found nothing to correct, but source "{other}" has {count:,} of '

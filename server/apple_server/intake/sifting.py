@@ -1,19 +1,17 @@
 """Which rows of an upload are new. Adding is set union."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlmodel import Session, col, select
 
 from apple.errors import DataError
-from apple_server.caller import Caller
-from apple_server.datasets.records import with_ids
 from apple_server.erasures.tombstones import Tombstones
-from apple_server.storage.tables import Record, Source
+from apple_server.intake.arrivals import keys_of
+from apple_server.intake.holders import Held, Holders
 from apple_server.tasks.intake import Arrival
 
 
@@ -32,20 +30,16 @@ class Row(NamedTuple):
         return f"{self.file}, line {self.line}"
 
 
-Holders = defaultdict[bytes, dict[str, tuple[int, bytes]]]
-"""For an id, the sources that have such a record, each with its number and its content."""
-
-
 def rows_of(arrival: Arrival) -> list[Row]:
     return list(map(Row, *(arrival.index[name].to_pylist() for name in Row._fields)))
 
 
 @dataclass
 class Sieve:
-    session: Session
-    caller: Caller
-    dataset_id: int | None
+    holders: Holders
     tombstones: Tombstones
+    repeated: set[int]
+    """The keys of the rows that may occur again. Only those are remembered."""
     replace: bool
     gains: Counter[str] = field(default_factory=Counter)
     known: int = 0
@@ -61,17 +55,12 @@ class Sieve:
     def sift(self, arrival: Arrival, former: Sequence[list[Row]]) -> NDArray[np.bool_]:
         """`former` has its rows again for each set of ids that they once had."""
         rows = rows_of(arrival)
-        holders: Holders = defaultdict(dict)
-        query = select(Record.id, Source.name, Record.number, Record.content).join(Source)
-        query = query.where(self.caller.cleared(col(Source.label)))
-        for named in (rows, *former):
-            theirs = query.where(with_ids(self.session, self.dataset_id, {row.id for row in named}))
-            for record, source, number, content in self.session.exec(theirs):
-                holders[record][source] = number, content
-        lines = zip(rows, *former, strict=True)
-        return np.array([self._admit(row, former_selves, holders) for row, *former_selves in lines])
+        ids = ({row.id for row in named} for named in (rows, *former))
+        holders = self.holders.of(ids, {row.source for row in rows})
+        lines = zip(keys_of(arrival).tolist(), rows, *former, strict=True)
+        return np.array([self._admit(key, row, others, holders) for key, row, *others in lines])
 
-    def _admit(self, row: Row, former: Sequence[Row], holders: Holders) -> bool:
+    def _admit(self, key: int, row: Row, former: Sequence[Row], holders: Held) -> bool:
         # A record that is held under its present id is not the one that bore a former id.
         selves = [row] if row.source in holders[row.id] else [row, *former]
         if any(self.tombstones.cover(one.source, one.id, one.subject) for one in selves):
@@ -85,7 +74,8 @@ class Sieve:
                 "Give each record an id of its own; if the column names a person, it is a "
                 "--subject-column."
             )
-        self._seen[row.source, row.id] = row.content
+        if key in self.repeated:
+            self._seen[row.source, row.id] = row.content
         held = next((one for one in selves if row.source in holders[one.id]), row)
         number, content = holders[held.id].get(row.source, (None, earlier))
         if earlier or content == held.content:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlmodel import Session, select
+from sqlmodel import Session, col, select
 
 from apple.api import datasets as api
 from apple.errors import DataError
@@ -13,9 +13,9 @@ from apple_server.caller import Caller
 from apple_server.datasets.tables import SOURCE_TERMS, LostSource
 from apple_server.errors import ForbiddenError
 from apple_server.fleet.tables import Site
+from apple_server.storage.database import batches
 from apple_server.storage.pseudonyms import Pseudonyms
 from apple_server.storage.tables import Source, now
-from apple_server.tasks.intake import Arrival
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,18 @@ def named_in(
     session: Session,
     pseudonyms: Pseudonyms,
     dataset_id: int | None,
-    arrivals: Sequence[Arrival],
+    names: Sequence[str],
     options: api.AddOptions,
 ) -> Named:
-    own = session.exec(select(Source).where(Source.dataset_id == dataset_id))
-    known = {source.name: source for source in own}
+    own = select(Source).where(Source.dataset_id == dataset_id)
+    queries = (own.where(col(Source.name).in_(some)) for some in batches(names))
+    known = {source.name: source for query in queries for source in session.exec(query)}
     remembered = session.exec(select(LostSource).where(LostSource.dataset_id == dataset_id))
     lost = {one.pseudonym: one for one in remembered}
     asked = options.model_dump(include=SOURCE_TERMS) | {"label": options.label or api.DEFAULT_LABEL}
-    names = (name for one in arrivals for name in one.index["source"].unique().to_pylist())
     sites = set(session.exec(select(Site.name).where(Site.dataset_id == dataset_id)))
     named = Named({}, {})
-    for name in dict.fromkeys(names):
+    for name in names:
         if name in sites:
             raise DataError(f'Source "{name}" is a site. Give these rows another --source.')
         terms: dict[str, Any] = asked

@@ -10,7 +10,7 @@ from apple_server.intake.sifting import rows_of
 from apple_server.storage.database import insert_many
 from apple_server.storage.members import members_of, pack
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Block, Dataset, Record, Source
+from apple_server.storage.tables import Block, Dataset, Record
 from apple_server.tasks.arrow import read_table, seal_table
 from apple_server.tasks.cutting import classes_in
 from apple_server.tasks.intake import Arrival
@@ -21,7 +21,7 @@ def store_block(
     session: Session,
     writer: str,
     dataset: Dataset,
-    sources: dict[str, Source],
+    source_ids: dict[str, int],
     arrival: Arrival,
     kept: NDArray[np.bool_],
 ) -> None:
@@ -42,7 +42,7 @@ def store_block(
         blob_id=blob.id,
     )
     session.add(block)
-    dataset_id, source_ids = dataset.id, {name: source.id for name, source in sources.items()}
+    dataset_id = dataset.id
     index = [
         (dataset_id, number, source_ids[row.source], row.id, row.subject, row.content)
         for number, row in zip(numbers, compress(rows_of(arrival), kept), strict=True)
