@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from apple.backbones import features as backbone
 from apple.data import rows as fields
-from apple.data.rows import pixels
+from apple.data.rows import BATCH_ROWS, pixels
 from apple.data.schema import Column, Schema
 from apple.recipe import Recipe
 
@@ -43,20 +43,28 @@ def encode(rows: pa.Table, recipe: Recipe, schema: Schema) -> Examples:
     if schema.image_shape:
         return Examples(pixels(rows, schema).reshape(-1, width).copy(), numbers_NK)
 
-    columns, count = sorted(schema.columns, key=lambda column: column.key), numbers_NK.shape[1]
-    inputs_ND = np.zeros((len(rows), width), np.float32)
+    inputs_ND, count = np.zeros((len(rows), width), np.float32), numbers_NK.shape[1]
     inputs_ND[:, count : 2 * count] = np.isnan(numbers_NK)
+    # In batches, since the tokens of a row take nearly as much room as its inputs.
+    for start in range(0, len(rows) if recipe.buckets else 0, BATCH_ROWS):
+        batch = slice(start, start + BATCH_ROWS)
+        _fill_buckets(inputs_ND[batch], rows[batch], recipe, schema)
+    return Examples(inputs_ND, numbers_NK)
+
+
+def _fill_buckets(
+    inputs_ND: NDArray[np.float32], rows: pa.Table, recipe: Recipe, schema: Schema
+) -> None:
     tokens = [
         token
-        for column in (columns if recipe.buckets else ())
+        for column in sorted(schema.columns, key=lambda column: column.key)
         for token in _tokens(rows[fields.feature(column)], column, recipe)
     ]
     if tokens:
         buckets_NT, signs_NT = (np.stack(parts).T for parts in zip(*tokens, strict=True))
-        first_bucket_N1 = np.arange(len(rows))[:, None] * width + 2 * count
+        first_bucket_N1 = np.arange(1, len(rows) + 1)[:, None] * inputs_ND.shape[1] - recipe.buckets
         # Row by row, which keeps to the cache. The sums are small whole numbers, and so exact.
         np.add.at(inputs_ND.ravel(), (buckets_NT + first_bucket_N1).ravel(), signs_NT.ravel())
-    return Examples(inputs_ND, numbers_NK)
 
 
 def numbers(rows: pa.Table, schema: Schema) -> NDArray[np.float64]:

@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlmodel import Session
-
 from apple.data.schema import Schema
 from apple.errors import AppleError
 from apple.federation.cohorts import Gathering, is_cohort, plan
@@ -28,8 +26,7 @@ from apple_server.privacy.secrets import noise_secret
 from apple_server.resident.workers import Stashes
 from apple_server.storage import tables
 from apple_server.storage.blobs import BlobGoneError
-from apple_server.storage.tables import Job
-from apple_server.tasks.training import Assignment, Trained, amend, find_backend, train
+from apple_server.tasks.training import Assignment, amend, find_backend, train
 from apple_server.tuning.applying import kernel_settings, under
 from apple_server.workers.pool import Pool
 
@@ -97,11 +94,13 @@ class Build:
         lease = self.lease
         if lease.urgent:
             lease = lease.despite_forgets(self.supply.is_clean)
+        recording = self._recording()
+        to_come = sum(len(shard.missing) for group in groups for shard in group)
         for step in lease.run(pool, tuned):
             slices = self.supply.rows()
             with lease.commit() as (session, job):
-                self._keep(session, job, step, slices)
-            if self._unfinished():  # else the commit that publishes will tell
+                recording.keep(session, job, step, slices)
+            if to_come := to_come - len(step):  # else the commit that publishes will tell
                 self.lease.confirm()
 
     def _train_at_sites(self) -> None:
@@ -120,9 +119,10 @@ class Build:
                 for shard in self.progress
                 if shard.missing and isinstance(piece := shard.chain[0].slice, Gathering)
             ]
+        recording = self._recording()
         for trained in rounds.hold(cohorts):
             with lease.commit() as (session, job):
-                self._keep(session, job, [trained], {})
+                recording.keep(session, job, [trained], {})
         rounds.require_all()
 
     @property
@@ -161,17 +161,15 @@ class Build:
         ]
         amendments = list(filter(None, found))
         amending = partial(amend, lease.store.blobs, lease.token, recipe, schema)
-        cores = lease.crew.cores_each(len(amendments))
+        cores, recording = lease.crew.cores_each(len(amendments)), self._recording()
         for step in lease.run(pool, [partial(amending, one, device, cores) for one in amendments]):
             with lease.commit() as (session, job):
-                (made,) = self._keep(session, job, step, {})
+                (made,) = recording.keep(session, job, step, {})
                 taint_if_overtaken(lease, session, made)
 
-    def _keep(
-        self, session: Session, job: Job, step: Sequence[Trained], slices: dict[bytes, tables.Slice]
-    ) -> list[tables.Stage]:
-        recording = Recording(self.lease, self.recipe, self.device, self.layout, self.progress)
-        return recording.keep(session, job, step, slices)
+    def _recording(self) -> Recording:
+        """One for all the steps of a run. Made for each, it would go through every shard."""
+        return Recording(self.lease, self.recipe, self.device, self.layout, self.progress)
 
     def _unfinished(self) -> list[Progress]:
         """Of the registry's own shards."""

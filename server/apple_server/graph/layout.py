@@ -1,8 +1,9 @@
 """A version's records, sorted into the slices of its shards."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from sqlalchemy import bindparam
@@ -19,10 +20,16 @@ from apple_server.storage import tables
 from apple_server.storage.database import among
 from apple_server.storage.members import Members, less, members_of, overlap, unpack, within
 from apple_server.storage.tables import Record, Source, VersionStage
-from apple_server.tasks.cutting import place
+from apple_server.tasks.cutting import Placed, place
 
 NOBODY = members_of(())
 
+_INDEX = (
+    select(Record.number, Record.content, Source.id, Source.label)
+    .join(Source)
+    .where(Record.dataset_id == bindparam("dataset"))
+    .where(col(Record.number).between(bindparam("first"), bindparam("last")))
+)
 _SLICES = (
     select(tables.Stage.label, tables.Stage.shard, tables.Stage.position, tables.Slice)
     .select_from(tables.Stage)
@@ -50,39 +57,59 @@ class Holding:
 Layout = dict[Slice, Holding]
 
 
+@dataclass
+class _Group:
+    """A slice in the making. It keeps four bytes for each record."""
+
+    key: bytes = b""
+    numbers: "array[int]" = field(default_factory=partial(array, "I"))
+
+
+Spot = tuple[str, int, float]
+"""A label, a shard, and what orders its slices."""
+
+
 def lay_out(lease: Lease, recipe: Recipe, schema: Schema, members: Members) -> Layout:
     """From the rows themselves. Records of a class that the schema lacks are left out."""
     store, dataset_id = lease.store, lease.job.dataset_id
     with store.db.read() as session:
         blocks = rows_holding(store, session, dataset_id, members)
-    task = partial(place, store.blobs, blocks, members, recipe, schema)
-    places: dict[int, tuple[int, float]] = {}
-    for placed in lease.run(lease.crew.cutters, [task]):
-        spots = zip(placed.shards.tolist(), placed.slices.tolist(), strict=True)
-        places.update(zip(placed.members.tolist(), spots, strict=True))
-
-    groups: dict[tuple[str, int, float], dict[int, bytes]] = defaultdict(dict)
-    index = select(Record.number, Record.content, Source.id, Source.label).join(Source)
-    with store.db.read() as session:
         placing = Placing.of(session, store.pseudonyms, dataset_id, recipe)
-        for number, content, source_id, label in session.exec(
-            index.where(Record.dataset_id == dataset_id)
-        ):
-            if spot := places.get(number):
-                own = source_id if recipe.shards == "each" else spot[0]
-                own = placing.shards.get(source_id, own)
-                groups[label, own, placing.slices.get(source_id, spot[1])][number] = content
         layout = _cohorts(session, dataset_id, recipe, placing, members)
+    task = partial(place, store.blobs, blocks, members, recipe, schema)
+    groups: dict[Spot, _Group] = defaultdict(_Group)
+    for placed in lease.run(lease.crew.cutters, [task]):
+        with store.db.read() as session:
+            found = _by_spot(session, dataset_id, recipe, placing, placed)
+        for spot, records in found.items():
+            group = groups[spot]
+            group.key = slice_key([group.key, *records.values()])
+            group.numbers.extend(records)
 
     periods: dict[Shard, int] = defaultdict(int)
-    for (label, number, order), records in sorted(groups.items()):
+    for (label, number, order), group in sorted(groups.items()):
         # A period is kept as its rank: the date itself may be one that a forgotten row had.
         shard = Shard(label, number)
         position = periods[shard] if recipe.slice_by else int(order)
         periods[shard] += 1
-        piece = Slice(shard, position, slice_key(records.values()), len(records))
-        layout[piece] = Holding(members_of(records))
+        piece = Slice(shard, position, group.key, len(group.numbers))
+        layout[piece] = Holding(members_of(group.numbers))
     return layout
+
+
+def _by_spot(
+    session: Session, dataset_id: int, recipe: Recipe, placing: Placing, placed: Placed
+) -> dict[Spot, dict[int, bytes]]:
+    """The records of one block, each with its pseudonym."""
+    numbers, found = placed.members.tolist(), defaultdict[Spot, dict[int, bytes]](dict)
+    hashed = zip(placed.shards.tolist(), placed.slices.tolist(), strict=True)
+    places = dict(zip(numbers, hashed, strict=True))
+    span = {"dataset": dataset_id, "first": numbers[0], "last": numbers[-1]}
+    for number, content, source_id, label in session.connection().execute(_INDEX, span).all():
+        if spot := places.get(number):
+            own = placing.shards.get(source_id, source_id if recipe.shards == "each" else spot[0])
+            found[label, own, placing.slices.get(source_id, spot[1])][number] = content
+    return found
 
 
 def _cohorts(

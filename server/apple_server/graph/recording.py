@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from sqlmodel import Session, insert
 
 from apple.federation.cohorts import is_cohort
+from apple.graph.plan import Shard
 from apple.recipe import Device, Recipe
 from apple_server.graph.layout import Layout
 from apple_server.graph.slices import slice_row
@@ -33,10 +35,9 @@ class Recording:
         blobs = [blob for trained in step for blob in (trained.blob, trained.sums) if blob]
         self.lease.store.keep(session, blobs)
         job.stages_done += len(step)
-        shards = {shard.chain[0].shard: shard for shard in self.progress}
         made, edges = [], []
         for one in step:
-            shard, piece = shards[one.stage.shard], one.stage.slice
+            shard, piece = self._shards[one.stage.shard], one.stage.slice
             read = slices.get(piece.key) if piece else None
             if piece and not read:
                 read = slice_row(session, job.dataset_id, self.layout, piece)
@@ -48,6 +49,10 @@ class Recording:
         if links := [{"stage_id": row.id, "parent_id": parent.id} for row, parent in edges]:
             session.connection().execute(_LINK, links)
         return made
+
+    @cached_property
+    def _shards(self) -> dict[Shard, Progress]:
+        return {shard.chain[0].shard: shard for shard in self.progress}
 
     def _row(
         self, parent: tables.Stage | None, piece: tables.Slice | None, trained: Trained

@@ -13,6 +13,9 @@ from apple.errors import AppleError
 from apple_server.monitoring.logs import log_to_stderr
 from apple_server.workers.messages import Failed, Finished, Stop, TaskError, Yielded
 
+LONG_TASK_SECONDS = 1
+"""A shorter one leaves little, and the next is quicker for finding it."""
+
 log = logging.getLogger("apple_server.workers")
 
 
@@ -26,7 +29,10 @@ def main(descriptor: str, aside: str, *preload: str) -> None:
     gc.freeze()  # or each collection walks all of torch
     try:
         while True:
+            started = time.process_time()
             _serve_one(connection)
+            if time.process_time() - started > LONG_TASK_SECONDS:
+                _give_back_memory()
     except (EOFError, ConnectionError):
         os._exit(0)
 
@@ -49,6 +55,12 @@ def _serve_one(connection: Connection) -> None:
         connection.send(Failed(TaskError(type(error).__name__)))
     else:
         connection.send(Finished(time.process_time() - started))
+
+
+def _give_back_memory() -> None:
+    """Arrow keeps what it has freed, so an idle worker would hold the size of its last table."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
 
 
 def _serve_aside(connection: Connection) -> None:
