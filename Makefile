@@ -3,7 +3,7 @@ BIN := .venv/bin
 NPM := npm --silent --prefix server/dashboard
 NODE_MODULES := server/dashboard/node_modules/.package-lock.json
 
-.PHONY: install demo test test-long test-cluster test-dashboard dashboard lint format snapshots
+.PHONY: install demo test test-long test-cluster test-dashboard dashboard lint format snapshots stored-release
 
 install: .venv/installed
 
@@ -33,6 +33,9 @@ lint: install
 
 snapshots: install
 	$(BIN)/python -m tests.contracts.refresh
+
+stored-release: install
+	$(BIN)/python -m tests.releases.store $(NAME)
 
 format: install
 	$(BIN)/ruff check --fix .

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import JSON, Float, String
-from sqlalchemy.types import UserDefinedType
+from sqlalchemy.types import TypeDecorator, UserDefinedType
 
 _NUL_IN_JSON = re.compile(r"\\\\|\\u000[01]")
 _ESCAPE_IN_JSON = re.compile(r"\\\\|\\u0001\\u000[12]")
@@ -71,6 +71,22 @@ class _JsonText(UserDefinedType[str]):
 
     def result_processor(self, dialect: Any, coltype: object) -> Callable[[str | None], Any]:
         return lambda document: document and unescape_json(document)
+
+
+class OneOf(TypeDecorator[str]):
+    """Text of which only these values can be written, so that the list of them is complete."""
+
+    impl = String
+    cache_ok = True
+
+    def __init__(self, values: tuple[str, ...]) -> None:
+        super().__init__()
+        self.values = values
+
+    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+        if value is not None and value not in self.values:
+            raise ValueError(f"{value} is not among {self.values}.")
+        return value
 
 
 def _figure(value: float) -> str | None:

@@ -11,7 +11,7 @@ from sqlalchemy import JSON, Index, MetaData, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from apple_server.storage.clock import now as now
-from apple_server.storage.columns import VEILED_FLOAT, VEILED_JSON, VEILED_TEXT
+from apple_server.storage.columns import VEILED_FLOAT, VEILED_JSON, VEILED_TEXT, OneOf
 
 # An id that a job, a cache or a client may remember must never come to mean another row.
 NEVER_REUSED = {"sqlite_autoincrement": True}
@@ -19,6 +19,21 @@ NEVER_REUSED = {"sqlite_autoincrement": True}
 
 SYSTEM = "(registry)"
 """The actor of what the registry does by itself. No token can have this name."""
+
+
+STAGE_KINDS = (
+    "checkpoint",
+    "round",
+    "labels",
+    "student",
+    "score",
+    "export",
+    "audit",
+    "impact",
+    "plan",
+)
+"""Each must be in a stored release, which `make stored-release` makes."""
+_STAGE_KIND: Any = OneOf(STAGE_KINDS)
 
 
 def _serial() -> Any:
@@ -178,7 +193,7 @@ class Stage(Table, table=True):
     id: int = _serial()
     dataset_id: int = Field(foreign_key="dataset.id")
     job_id: int = Field(foreign_key="job.id")
-    kind: str = "checkpoint"
+    kind: str = Field(default="checkpoint", sa_type=_STAGE_KIND)
     version_id: int | None = Field(default=None, foreign_key="version.id", index=True)
     """For a stage that is made from a version, and is not one of its own."""
     state: str = Field(default=State.CLEAN, index=True)
