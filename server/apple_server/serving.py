@@ -6,7 +6,7 @@ import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +26,7 @@ from apple_server.tokens.service import issue_first, new_secret
 from apple_server.tuning.kept import worker_count
 from apple_server.web.dependencies import Context
 from apple_server.work import CHORES, JOBS
+from apple_server.workers.choice import crew_for
 from apple_server.workers.crew import Crew
 
 IN_THE_CLEAR = (
@@ -123,7 +124,9 @@ def _open(
     settings.site_port = next((port for port in ports if port is not None), None)
     with ExitStack() as stack:
         store = stack.enter_context(open_store(settings))
-        crew = crew or stack.enter_context(closing(Crew(worker_count(settings))))
+        if not crew:
+            crew = crew_for(settings, store.blobs, worker_count(settings))
+            stack.callback(crew.close)
         stack.callback(store.holder.close)
         expire_sources(store)  # before anything is served
         context = Context(settings, store, crew, Line(settings), token)

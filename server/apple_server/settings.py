@@ -27,6 +27,8 @@ class Settings(BaseSettings):
     """Whether this process takes jobs. Those that need its line to the sites, it always takes."""
     workers: PositiveInt = Field(default_factory=cores)
     """How many shards train at once on the CPU."""
+    ray_address: str | None = Field(default=None, pattern=r"^[\w.:\[\]-]+:\d{1,5}$")
+    """The head of a Ray cluster, as HOST:PORT. Its nodes train in place of this machine."""
     resident_mb: int = Field(default=1024, ge=0)
     """How much a process may keep between requests: checkpoints, or in a worker rows."""
     lease_seconds: PositiveFloat = 15

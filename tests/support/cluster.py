@@ -69,21 +69,21 @@ class Worker:
 
     def stall(self):
         """Its pools stop, so that it holds its next job for as long as it lives."""
-        for pid in _descendants(self.process.pid):
+        for pid in descendants(self.process.pid):
             os.kill(pid, signal.SIGSTOP)
 
     def close(self):
         """kill -9, of it and of its pools."""
         if self.process.poll() is None:
-            for pid in [self.process.pid, *_descendants(self.process.pid)]:
+            for pid in [self.process.pid, *descendants(self.process.pid)]:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
         self.process.wait()
         self.process.stdout.close()
 
 
-def _descendants(pid):
+def descendants(pid):
     for children in Path(f"/proc/{pid}/task").glob("*/children"):
         with suppress(FileNotFoundError, ProcessLookupError):
             for child in map(int, children.read_text().split()):
-                yield from (child, *_descendants(child))
+                yield from (child, *descendants(child))

@@ -15,6 +15,7 @@ from apple.models.features import input_width
 from apple.recipe import Device, Recipe
 from apple_server.graph.cohorts import Cohort, members_in
 from apple_server.graph.features import cache_features
+from apple_server.graph.launches import launches, work_of
 from apple_server.graph.layout import Layout
 from apple_server.graph.recording import Recording
 from apple_server.graph.rounds import Rounds, await_answers, model_of
@@ -81,7 +82,7 @@ class Build:
     def _train_on(self, pool: Pool, sources: Sources) -> None:
         store, groups = self.lease.store, list(self._groups(self._unfinished()))
         given = store.blobs, self.lease.token, self.recipe, self.schema
-        room = store.holder.admit(Stashes(pool)) // pool.size
+        room = store.holder.admit(Stashes(pool)) // pool.size if pool.keeps else 0
         training = partial(train, *given, secret=noise_secret(self.lease), room=room)
         cores = self.lease.crew.cores_each(len(groups))
         tasks = [
@@ -177,18 +178,11 @@ class Build:
 
     def _groups(self, shards: list[Progress]) -> Iterator[list[Progress]]:
         """A CPU takes one shard to a worker, the longest first. A GPU takes all that fit."""
-        shards.sort(key=lambda shard: -sum(stage.seen for stage in shard.missing))
+        shards.sort(key=work_of, reverse=True)
+        if self.device == "cpu":
+            return ([shard] for shard in shards)
         room = LAUNCH_BYTES // (4 * max(input_width(self.recipe, self.schema), 256))
-        group: list[Progress] = []
-        rows = 0
-        for shard in shards:
-            rows += shard.chain[-1].seen
-            if group and (self.device == "cpu" or rows > room):
-                yield group
-                group, rows = [], shard.chain[-1].seen
-            group.append(shard)
-        if group:
-            yield group
+        return launches(shards, self.lease.crew.trainers["cuda"].size, room)
 
     def _assign(self, shard: Progress, sources: Sources) -> Assignment:
         return Assignment(

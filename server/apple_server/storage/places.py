@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 DATABASE, BLOBS = "registry.db", "blobs"
 MARK = "registry/seal"
-DRIVERS = {"postgres": ("psycopg", "APPLE_DATABASE_URL"), "s3": ("obstore", "APPLE_BLOB_URL")}
+DRIVERS = {
+    "postgres": ("psycopg", "APPLE_DATABASE_URL"),
+    "s3": ("obstore", "APPLE_BLOB_URL"),
+    "ray": ("ray", "APPLE_RAY_ADDRESS"),
+}
 
 
 def require_driver(extra: str) -> None:

@@ -41,6 +41,11 @@ def tune(
             "With APPLE_JOBS off this process cannot rehearse a forget. "
             "Run `apple tune` on a machine that takes the jobs, with no APPLE_URL."
         )
+    if settings.ray_address and settings.jobs:
+        raise ConflictError(
+            "Tuning measures one machine, and this process trains on Ray. "
+            "Run `apple tune` without APPLE_RAY_ADDRESS."
+        )
     path = path_in(store.home)
     path.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:

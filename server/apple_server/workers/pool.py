@@ -35,14 +35,21 @@ class Overseer(Protocol):
 
 
 class Pool:
+    keeps = True
+    """Whether its workers may keep rows between tasks."""
+
     def __init__(self, size: int, preload: tuple[str, ...]) -> None:
-        self.size, self._preload = size, preload
+        self._size, self._preload = size, preload
         self._lock = threading.Lock()
         self._all: set[Worker] = set()
         self._idle: list[Worker] = []
         self._turns: dict[str | None, deque[object]] = defaultdict(deque)
         self._lanes: dict[Worker, str | None] = {}
         """Of those at work."""
+
+    @property
+    def size(self) -> int:
+        return self._size
 
     def warm(self) -> None:
         with self._lock:
@@ -51,7 +58,7 @@ class Pool:
 
     def pids(self) -> list[int]:
         with self._lock:
-            return [worker.process.pid for worker in self._all]
+            return [worker.pid for worker in self._all]
 
     def run(
         self, tasks: Iterable[Task[Value]], overseer: Overseer | None = None
@@ -111,7 +118,7 @@ class Pool:
             turns = self._turns[lane]
             if caller not in turns:
                 turns.append(caller)
-            for dead in [worker for worker in self._idle if worker.process.poll() is not None]:
+            for dead in [worker for worker in self._idle if not worker.is_alive]:
                 self._idle.remove(dead)
                 self._all.remove(dead)
                 dead.kill()
@@ -119,9 +126,12 @@ class Pool:
             if turns[0] is not caller or at_work >= self.size:
                 return None
             turns.popleft()
-            worker = self._idle.pop() if self._idle else self._spawn()
+            worker = self._free_worker()
             self._lanes[worker] = lane
             return worker
+
+    def _free_worker(self) -> Worker:
+        return self._idle.pop() if self._idle else self._spawn()
 
     def _give_back(self, worker: Worker) -> None:
         with self._lock:

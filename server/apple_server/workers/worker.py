@@ -25,7 +25,7 @@ class WorkerLostError(Exception):
 
 
 class Worker:
-    def __init__(self, preload: tuple[str, ...]) -> None:
+    def __init__(self, preload: tuple[str, ...], variables: dict[str, str] | None = None) -> None:
         (ours, theirs), (aside, their_aside) = socket.socketpair(), socket.socketpair()
         with theirs, their_aside:
             descriptors = theirs.fileno(), their_aside.fileno()
@@ -36,11 +36,19 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=descriptors,
-                env=os.environ | ONE_THREAD,
+                env=os.environ | ONE_THREAD | (variables or {}),
                 process_group=0,  # Ctrl-C is for the parent, which stops its workers in order
             )
         self.connection = Connection(ours.detach())
         self._aside, self._asking = Connection(aside.detach()), threading.Lock()
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
 
     def send(self, message: object) -> None:
         try:
