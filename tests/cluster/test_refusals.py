@@ -51,6 +51,16 @@ def test_a_copy_is_refused_after_the_database_was_away_too(cluster):
     assert "it is a copy" in refusal(cluster.store, APPLE_KEYS=copy)
 
 
+def test_a_copy_of_the_database_is_refused_beside_the_original(cluster):
+    stores = cluster.stores
+    cluster.store()
+    cluster.close()
+    stores.postgres.execute(f"CREATE DATABASE staging TEMPLATE {stores.name} OWNER apple")
+    cluster.store()
+    url = stores.postgres.url("staging")
+    assert "a copy of its database" in refusal(cluster.store, APPLE_DATABASE_URL=url)
+
+
 def test_a_machine_with_its_own_journal_is_refused(running):
     assert "all its machines share" in refusal(running.service, APPLE_JOURNAL="journal")
 

@@ -11,7 +11,7 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from xml.etree import ElementTree
 
 import httpx
@@ -138,23 +138,30 @@ class S3Server:
 
 @contextmanager
 def s3_server():
+    keys = [{"accessKey": KEY, "secretKey": SECRET}]
+    identities = [
+        {"name": "apple", "credentials": keys, "actions": ["Read", "Write", "List"]},
+        {"name": "anonymous", "actions": ["Admin"]},
+    ]
+    with NamedTemporaryFile("w", suffix=".json") as config:
+        print(json.dumps({"identities": identities}), file=config, flush=True)
+        with seaweed(["server", "-s3", f"-s3.config={config.name}"], S3Server.is_up) as server:
+            yield server
+
+
+@contextmanager
+def seaweed(arguments, is_up, **environment):
+    """Whatever the arguments say, it keeps to free ports on loopback and a folder of its own."""
     parts = "s3", "master", "volume", "filer"
     ports = iter(free_ports(2 * len(parts)))
     flags = {f"{part}.{kind}": next(ports) for part in parts for kind in ("port", "port.grpc")}
     server = S3Server(flags["s3.port"])
     with TemporaryDirectory(prefix="apple-s3-") as name:
         folder = Path(name)
-        keys = [{"accessKey": KEY, "secretKey": SECRET}]
-        identities = [
-            {"name": "apple", "credentials": keys, "actions": ["Read", "Write", "List"]},
-            {"name": "anonymous", "actions": ["Admin"]},
-        ]
-        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
         flags |= {
             "ip": "127.0.0.1",
             "dir": folder,
-            "s3": "true",
-            "s3.config": folder / "s3.json",
+            "s3.ip.bind": "127.0.0.1",
             "s3.port.iceberg": 0,
             "s3.localSocket": folder / "s3.sock",
             "filer.localSocket": folder / "filer.sock",
@@ -163,8 +170,9 @@ def s3_server():
             "volume.max": 64,
             "volume.minFreeSpace": 0,
         }
-        command = [program("weed"), "server", *(f"-{k}={v}" for k, v in flags.items())]
-        with _running(command, folder, server.is_up, signal.SIGKILL):
+        command = [program("weed"), *arguments, *(f"-{k}={v}" for k, v in flags.items())]
+        variables = os.environ | environment
+        with _running(command, folder, lambda: is_up(server), signal.SIGKILL, env=variables):
             yield server
         for part in parts:  # no flag moves these
             Path(f"/tmp/seaweedfs-{part}-grpc-{flags[f'{part}.port.grpc']}.sock").unlink(True)

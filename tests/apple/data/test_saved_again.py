@@ -1,7 +1,4 @@
-"""Each public table, saved in other ways, gives the same records or a message with the cause.
-
-Weights depend on the schema and the records alone, which the twin tests hold them to.
-"""
+"""Each public table, saved in other ways, gives the same weights or a message with the cause."""
 
 import csv
 import gzip
@@ -112,6 +109,24 @@ def test_a_table_saved_another_way_gives_the_same_records(table):
     expected = meaning(published, hints)
     assert len(expected[-1]) == ROWS
     assert [way for way, save in SAME.items() if meaning(save(rows), hints) != expected] == []
+
+
+@pytest.mark.long
+def test_a_table_saved_another_way_gives_the_same_weights(table, client, tmp_path):
+    published, rows, hints = table
+
+    def weights(name, saved):
+        (path := tmp_path / f"{name}.csv").write_bytes(
+            saved.encode() if isinstance(saved, str) else saved
+        )
+        client.add(name, path, **hints)
+        client.train(name, name, "cpu", shards=2, slices=1, epochs=1, hidden=(8,))
+        return client.weights(name)
+
+    expected = weights("published", published)
+    assert weights("shorter", text(rows[:-1])) != expected
+    ways = enumerate(SAME.items())
+    assert [way for n, (way, save) in ways if weights(f"way-{n}", save(rows)) != expected] == []
 
 
 def test_what_is_no_part_of_a_table_is_refused_with_its_place(table):
