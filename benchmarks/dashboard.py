@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from playwright.sync_api import Browser
+from playwright.sync_api import Browser, CDPSession
 
 from apple_clients import Client
 from benchmarks.browser import chromium
@@ -41,7 +41,8 @@ class Visit(NamedTuple):
     drawn: float
     usable: float
     server_cpu: float
-    browser_cpu: float
+    page_cpu: float
+    """Of the page's main thread, which is the one that a user waits for."""
 
 
 def write_table(path: Path) -> Path:
@@ -54,9 +55,9 @@ def write_table(path: Path) -> Path:
     return path
 
 
-def cpu_seconds(browser: Browser) -> float:
-    processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")
-    return sum(process["cpuTime"] for process in processes["processInfo"])
+def cpu_seconds(tab: CDPSession) -> float:
+    metrics = tab.send("Performance.getMetrics")["metrics"]
+    return next(one["value"] for one in metrics if one["name"] == "ThreadTime")
 
 
 def visit(browser: Browser, service: Service) -> Visit:
@@ -64,13 +65,17 @@ def visit(browser: Browser, service: Service) -> Visit:
         page = context.new_page()
         page.set_default_timeout(120_000)
         page.evaluate(PAINTED, "body")  # the tab is open, as a user's is
-        server, own = service.cpu_seconds(), cpu_seconds(browser)
+        tab = context.new_cdp_session(page)
+        tab.send("Performance.enable")
+        server = service.cpu_seconds()
         page.goto(f"{service.url}/#token={service.token}", wait_until="commit")
         drawn = page.evaluate(PAINTED, ".canvas[aria-busy=false] .box")
-        page.locator("[role=combobox]").fill("clinic-512")
+        # A locator would first compile Playwright's own script in the page, on the clock.
+        page.evaluate("document.querySelector('[role=combobox]').focus()")
+        page.keyboard.insert_text("clinic-512")
         page.keyboard.press("Enter")
         usable = page.evaluate(PAINTED, "[data-id^=version] .box[data-tone]")
-        return Visit(drawn, usable, service.cpu_seconds() - server, cpu_seconds(browser) - own)
+        return Visit(drawn, usable, service.cpu_seconds() - server, cpu_seconds(tab))
 
 
 def measure(place_by: str) -> bool:
@@ -90,7 +95,7 @@ def measure(place_by: str) -> bool:
 
 
 def main() -> None:
-    print("| Placed by | Shards | Edges | Drawn | Usable | Server's CPU | Browser's CPU |")
+    print("| Placed by | Shards | Edges | Drawn | Usable | Server's CPU | Page's CPU |")
     print("| --- " * 7 + "|")
     placements = sys.argv[1:] or ("source", "subject")
     if missed := [place_by for place_by in placements if not measure(place_by)]:

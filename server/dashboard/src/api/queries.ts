@@ -16,13 +16,13 @@ export const refOf = (one: { model: string; version: number }): Ref => ({
 
 export const isUnderWay = (job: Shape<"Job">) => ["queued", "running"].includes(job.status);
 
-export function useLineage() {
-  return useQuery({
-    queryKey: ["lineage"],
-    queryFn: () => body(api.GET("/v1/lineage")),
-    structuralSharing: false, // comparing every edge takes longer than drawing anew
-  });
-}
+export const LINEAGE = {
+  queryKey: ["lineage"],
+  queryFn: () => body(api.GET("/v1/lineage")),
+  structuralSharing: false, // comparing every edge takes longer than drawing anew
+};
+
+export const useLineage = () => useQuery(LINEAGE);
 
 export function useDatasets() {
   return useQuery({

@@ -25,6 +25,7 @@ export function FileDrop({ files, onChange, hint }: Props) {
       <input
         type="file"
         multiple
+        autoComplete="off" // or the tab’s history would keep the names, which become sources
         className="unseen"
         onChange={(event) => onChange([...(event.target.files ?? [])])}
       />

@@ -2,6 +2,7 @@ import { CircleAlert, CircleCheck, Info, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import { sentence } from "@/format";
 import type { Tone } from "./Badge";
+import { inFormTerms } from "./flags";
 
 const ICONS = { plain: Info, info: Info, good: CircleCheck, warn: TriangleAlert, bad: CircleAlert };
 
@@ -10,7 +11,9 @@ export function Notice({ tone = "plain", children }: { tone?: Tone; children: Re
   return (
     <div className="notice" data-tone={tone} role={tone === "bad" ? "alert" : undefined}>
       <Icon />
-      <div>{typeof children === "string" ? withCode(sentence(children)) : children}</div>
+      <div>
+        {typeof children === "string" ? withCode(sentence(inFormTerms(children))) : children}
+      </div>
     </div>
   );
 }

@@ -1,12 +1,11 @@
 import { useId } from "react";
 import type { Shape } from "@/api/types";
 import { Check, Field, Input, Select } from "@/ui/Field";
+import { FIELDS } from "@/ui/flags";
 import type { Drafting } from "@/ui/useDraft";
+import { AS_DETECTED, namesIn, ReadingFields, readingOf } from "./ReadingFields";
 import type { Addition } from "./useProposal";
 import { type Choices, choose, hintsOf, type Use } from "./uses";
-
-const KINDS = [["", "As the files suggest"], "table", "text", "image"] as const;
-const TASKS = [["", "As the target suggests"], "classify", "regress", "generate"] as const;
 
 export const BLANK = {
   files: [] as File[],
@@ -14,32 +13,32 @@ export const BLANK = {
   dataset: "",
   source: "",
   label: "",
-  columns: "",
   evaluation: false,
-  kind: "" as "" | NonNullable<Shape<"Schema">["kind"]>,
-  task: "" as "" | NonNullable<Shape<"Schema">["task"]>,
+  replace: false,
+  ...AS_DETECTED,
   choices: [] as Choices,
 };
 type Draft = typeof BLANK;
 
-const namesIn = (columns: string) =>
-  columns.trim() ? columns.split(",").map((name) => name.trim()) : null;
-
 export function additionOf(draft: Draft, isNew: boolean): Addition {
-  const hints = { ...hintsOf(draft.choices), kind: draft.kind || null, task: draft.task || null };
   const options = {
     source: draft.source.trim() || null,
     label: draft.label.trim() || null,
-    columns: namesIn(draft.columns),
     evaluation: draft.evaluation,
-    ...(isNew && hints),
+    ...readingOf(draft, isNew),
+    ...(isNew ? hintsOf(draft.choices) : { replace: draft.replace }),
   };
   return { dataset: draft.dataset.trim(), files: draft.files, options };
 }
 
-type Props = { form: Drafting<Draft>; datasets: Shape<"Dataset">[]; isNew: boolean };
+type Props = {
+  form: Drafting<Draft>;
+  datasets: Shape<"Dataset">[];
+  isNew: boolean;
+  isRefused: boolean;
+};
 
-export function UploadFields({ form: { draft, bind, edit }, datasets, isNew }: Props) {
+export function UploadFields({ form: { draft, bind, edit }, datasets, isNew, isRefused }: Props) {
   const known = useId();
   const names = namesIn(draft.columns) ?? draft.header;
   function columnFor(role: Use) {
@@ -68,47 +67,32 @@ export function UploadFields({ form: { draft, bind, edit }, datasets, isNew }: P
       </datalist>
       {isNew && (
         <>
-          <Field
-            label="Column to predict"
-            hint={!names.length && "Images and documents need none."}
-          >
+          <Field label={FIELDS.target} hint={!names.length && "Images and documents need none."}>
             {columnFor("target")}
           </Field>
-          <Field label="Column of the subject" hint="The id of the person that a row is about.">
+          <Field label={FIELDS["subject-column"]} hint="The id of the person that a row is about.">
             {columnFor("subject_column")}
           </Field>
+          {draft.kind === "text" && (
+            <Field label={FIELDS["text-column"]}>{columnFor("text_column")}</Field>
+          )}
         </>
       )}
-      <Field label="Source" hint="It can be forgotten as a whole.">
+      <Field label={FIELDS.source} hint="It can be forgotten as a whole.">
         <Input placeholder="Each file’s name" {...bind("source")} />
       </Field>
-      <Field label="Security label">
+      <Field label={FIELDS.label}>
         <Input placeholder="internal" {...bind("label")} />
       </Field>
       <Check {...bind("evaluation")}>
-        For evaluation: these records score versions, and train none
+        {FIELDS.evaluation}: these records score versions, and train none
       </Check>
-      <details>
-        <summary className="small">How to read the files</summary>
-        <div className="stack">
-          <Field
-            label="Names of the columns"
-            hint="For a file with no header, with commas between them."
-          >
-            <Input {...bind("columns")} />
-          </Field>
-          {isNew && (
-            <Field label="Kind">
-              <Select options={KINDS} {...bind("kind")} />
-            </Field>
-          )}
-          {isNew && (
-            <Field label="Task">
-              <Select options={TASKS} {...bind("task")} />
-            </Field>
-          )}
-        </div>
-      </details>
+      {!isNew && (
+        <Check {...bind("replace")}>
+          {FIELDS.replace}: a row takes the place of the one with its id
+        </Check>
+      )}
+      <ReadingFields {...{ bind, isNew, isRefused }} />
     </>
   );
 }

@@ -69,7 +69,7 @@ function Upload({ dataset, datasets }: { dataset: string; datasets: Shape<"Datas
       {draft.files.length > 0 && (
         <div className="beside">
           <Form className="card stack" onSubmit={() => isChecked && adding.mutate()}>
-            <UploadFields {...{ form, datasets, isNew }} />
+            <UploadFields {...{ form, datasets, isNew }} isRefused={proposal.isError} />
             <Problem of={adding.error} />
             <button type="submit" className="primary" disabled={!isChecked || adding.isPending}>
               {adding.isPending

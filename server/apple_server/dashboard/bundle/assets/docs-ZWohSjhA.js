@@ -1,0 +1,1 @@
+import{n as e}from"./rolldown-runtime-Dl_DZoUm.js";import{t}from"./swagger-oAyT1NoS.js";(0,e(t(),1).default)({url:`openapi.json`,dom_id:`#reference`,deepLinking:!0,validatorUrl:null,requestInterceptor:e=>Object.assign(e,{cache:`no-store`})});
