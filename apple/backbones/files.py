@@ -30,7 +30,7 @@ def require_extra() -> None:
     if not find_spec("transformers"):
         raise BackboneError(
             "A backbone needs transformers, which is not installed. "
-            "Install it with: pip install 'apple-registry[backbones]'"
+            "Run `pip install '.[backbones]'` in APPLE's checkout."
         )
 
 

@@ -123,5 +123,5 @@ def test_a_backbone_that_has_left_the_cache_is_not_fetched_by_a_forget(monkeypat
 
 def test_without_the_extra_the_error_says_how_to_get_it(folders, monkeypatch):
     monkeypatch.setattr(files, "find_spec", lambda _: None)
-    with pytest.raises(AppleError, match=r"apple-registry\[backbones\]"):
+    with pytest.raises(AppleError, match=r"pip install '\.\[backbones\]'"):
         pinned(backbone="vit")
