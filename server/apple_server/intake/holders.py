@@ -39,8 +39,8 @@ class Holders:
         query = query.where(self.caller.cleared(col(Source.label)))
         for ids in id_sets:
             theirs = query.where(self._having(ids, own))
-            for record, source, number, content in self.session.exec(theirs):
-                held[record][source] = number, content
+            for record, name, number, content in self.session.exec(theirs):
+                held[record][name] = number, content
         return held
 
     def _having(self, ids: Collection[bytes], own: Collection[Source]) -> ColumnElement[bool]:

@@ -18,7 +18,7 @@ class RemoteCrew(Crew):
         self._torch_has_cuda: bool | None = None
 
     @property
-    def has_cuda(self) -> bool:  # type: ignore[override]
+    def has_cuda(self) -> bool:
         """Nodes come and go. With none, a forget must still get as far as its destruction."""
         with suppress(AppleError):
             if self._gpus.places():

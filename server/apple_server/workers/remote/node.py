@@ -31,7 +31,7 @@ class Node:
         self._term, self._heard = lease_seconds, time.monotonic()
         self._host: Any = (
             ray.remote(Host)
-            .options(  # type: ignore[attr-defined]
+            .options(
                 # It reserves nothing, since a forget must never queue behind other work.
                 num_cpus=0,
                 max_concurrency=LANES * (self.cpus + self.gpus) + 4,
