@@ -17,6 +17,14 @@ from apple.errors import AppleError
 
 
 @dataclass(frozen=True)
+class Endpoint:
+    url: str
+    token: str | None
+    """An admin's, where this start made one."""
+    home: Path
+
+
+@dataclass(frozen=True)
 class Tls:
     """Two PEM files. They are tried at once, since uvicorn's errors name neither."""
 

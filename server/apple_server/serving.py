@@ -7,7 +7,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from apple_server.erasures.sources import expire_sources
 from apple_server.fleet.line import Line
 from apple_server.jobs.chores import Chores
 from apple_server.jobs.runner import Runner
+from apple_server.listening import Endpoint as Endpoint
 from apple_server.listening import Tls, listen, serve_here, served_aside, url_of
 from apple_server.monitoring.logs import log_to_stderr
 from apple_server.settings import load_settings
@@ -33,14 +33,6 @@ IN_THE_CLEAR = (
     "Other machines can reach this port, and tokens and records cross it in the clear. "
     "Give --tls-cert and --tls-key, or put a proxy with TLS in front of it."
 )
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    url: str
-    token: str | None
-    """An admin's, where this start made one."""
-    home: Path
 
 
 def serve(
@@ -129,7 +121,7 @@ def _open(
             stack.callback(crew.close)
         stack.callback(store.holder.close)
         expire_sources(store)  # before anything is served
-        context = Context(settings, store, crew, Line(settings), token)
+        context = Context(settings, store, crew, Line(settings), token, embedded)
         mark_offline(store, context.line)
         if site_host:
             keeper = Keeper(context, site_host)

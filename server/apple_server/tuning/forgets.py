@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from statistics import median
 from typing import Final
 
@@ -16,7 +15,7 @@ from apple.api.tuning import Forgets, Launches, Overheads, Tuning
 from apple.recipe import Device
 from apple_server.tasks.training import find_cuda
 from apple_server.tuning.estimate import Machine
-from apple_server.tuning.rehearsal import Forget, Rehearsal, rehearsing
+from apple_server.tuning.rehearsal import Forget, Rehearsal
 from apple_server.workers.crew import Crew
 
 KINDS: Final = ("table", "image")
@@ -42,16 +41,15 @@ USUAL = {
 """Where the fit starts, and what decides between costs that the rehearsals cannot tell apart."""
 
 
-def measure_forgets(folder: Path, crew: Crew, tuning: Tuning) -> Forgets:
+def measure_forgets(rehearsal: Rehearsal, crew: Crew, tuning: Tuning) -> Forgets:
     devices: list[Device] = ["cpu", "cuda"] if crew.has_cuda else ["cpu"]
     start = _start_seconds()
-    with rehearsing(folder, crew) as rehearsal:
-        launches = dict(_launches(rehearsal)) if crew.has_cuda else {}
-        machine = replace(Machine.of(crew, tuning), launches=launches)
-        for kind, rows in product(KINDS, SIZES):
-            rehearsal.add(f"{kind}-{rows}", kind, rows)
-        rehearsal.add("sums", "image", SUMMED_ROWS)
-        overheads = [one for device in devices for one in _overheads(rehearsal, machine, device)]
+    launches = dict(_launches(rehearsal)) if crew.has_cuda else {}
+    machine = replace(Machine.of(crew, tuning), launches=launches)
+    for kind, rows in product(KINDS, SIZES):
+        rehearsal.add(f"{kind}-{rows}", kind, rows)
+    rehearsal.add("sums", "image", SUMMED_ROWS)
+    overheads = [one for device in devices for one in _overheads(rehearsal, machine, device)]
     return Forgets(overheads=overheads, start=start, launches=launches)
 
 

@@ -24,6 +24,7 @@ from apple_server.storage.store import Store
 from apple_server.storage.tables import Stage
 from apple_server.tuning.foresight import Foresight
 from apple_server.tuning.workload import Workload
+from apple_server.web.dependencies import Embedding
 from apple_server.workers.crew import Crew
 
 
@@ -98,9 +99,7 @@ class Rehearsal:
 
 
 @contextmanager
-def rehearsing(folder: Path, crew: Crew) -> Iterator[Rehearsal]:
-    from apple_server.serving import embedded  # here, since it serves the route that calls this
-
+def rehearsing(embedded: Embedding, folder: Path, crew: Crew) -> Iterator[Rehearsal]:
     shutil.rmtree(folder, ignore_errors=True)  # what a crash has left
     try:
         with (

@@ -22,6 +22,8 @@ from apple_server.storage.tables import Alias, Job, Version, now
 from apple_server.students.tables import is_student
 from apple_server.tuning.forgets import measure_forgets
 from apple_server.tuning.kept import keep_tuning, path_in, read_tuning
+from apple_server.tuning.rehearsal import rehearsing
+from apple_server.web.dependencies import Context
 from apple_server.workers.crew import Crew
 
 PACE_SECONDS = 0.25
@@ -33,9 +35,8 @@ NO_COMPILER = (
 )
 
 
-def tune(
-    settings: Settings, store: Store, crew: Crew, caller: Caller, order: api.Tune
-) -> api.Tuning:
+def tune(context: Context, caller: Caller, order: api.Tune) -> api.Tuning:
+    settings, store, crew = context.settings, context.store, context.crew
     if "forgets" in order.parts and not settings.jobs:
         raise ConflictError(
             "With APPLE_JOBS off this process cannot rehearse a forget. "
@@ -65,7 +66,8 @@ def tune(
             else:
                 tuning.workers = _workers(settings, crew)
         if "forgets" in order.parts:
-            tuning.forgets = measure_forgets(path.with_suffix(".rehearsal"), crew, tuning)
+            with rehearsing(context.embedded, path.with_suffix(".rehearsal"), crew) as rehearsal:
+                tuning.forgets = measure_forgets(rehearsal, crew, tuning)
         tuning.tuned_at = now()
         with store.db.write() as session:
             record(session, caller.name, "machine.tuned", parts=order.parts)

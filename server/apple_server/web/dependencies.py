@@ -1,6 +1,9 @@
 """What a route can ask for."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -9,9 +12,12 @@ from pydantic import Field
 from apple.api.base import Device as DeviceChoice
 from apple.recipe import Device
 from apple_server.fleet.line import Line
+from apple_server.listening import Endpoint
 from apple_server.settings import Settings
 from apple_server.storage.store import Store
 from apple_server.workers.crew import Crew
+
+Embedding = Callable[[Path, Crew], AbstractContextManager[Endpoint]]
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,8 @@ class Context:
     line: Line
     owner_token: str | None
     """An admin's token that exists in this process alone, for whoever opened the folder."""
+    embedded: Embedding
+    """Serves another folder from this process."""
 
     def device(self, choice: DeviceChoice) -> Device:
         """A service that takes no jobs cannot know. Whoever takes this one uses what it has."""
