@@ -24,8 +24,9 @@ from benchmarks.service import serving
 RECIPE = {"arch": "mlp", "shards": 20, "slices": 5}
 FORGETS, WARM_UP, REBUILDS = 30, 2, 3
 TARGET_SECONDS = 0.1
-IMAGE = {"image": [[0] * 28] * 28}
 ANSWERED = "The successor has answered"
+
+Image = dict[str, list[list[int]]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Forget:
     """Seconds in the trainer, for all its stages."""
 
 
-def forget(client: Client, record: str) -> Forget:
+def forget(client: Client, record: str, image: Image) -> Forget:
     sent, moments = time.time(), {}
 
     def reached(moment: str) -> None:
@@ -45,7 +46,7 @@ def forget(client: Client, record: str) -> Forget:
 
     erasure = client.forget("mnist", records=[record], wait=False)
     reached("The POST has returned")
-    answer = client.predict("mlp", IMAGE, wait=60)
+    answer = client.predict("mlp", image, wait=60)
     reached(ANSWERED)
     erasure = client.wait_for_erasure(erasure)
     reached("The erasure is done")
@@ -60,10 +61,10 @@ def forget(client: Client, record: str) -> Forget:
     return Forget(len(newest), moments, sum(stage.seconds for stage in newest))
 
 
-def train_anew(client: Client, device: str) -> float:
+def train_anew(client: Client, device: str, image: Image) -> float:
     started = time.perf_counter()
     client.train("mlp", device=device, rebuild=True)
-    client.predict("mlp", IMAGE)
+    client.predict("mlp", image)
     return time.perf_counter() - started
 
 
@@ -73,14 +74,16 @@ def measure(data: Path, device: str, count: int) -> tuple[list[Forget], float]:
         serving(Path(home), workers="2") as service,
         Client(service.url, service.token) as client,
     ):
-        client.add("mnist", *public.mnist(data, Path(home)).train)
+        split = public.mnist(data, Path(home))
+        image = {"image": public.arrays(split.test)[0][0].tolist()}
+        client.add("mnist", *split.train)
         client.train("mlp", "mnist", device, **RECIPE)
-        client.predict("mlp", IMAGE)
+        client.predict("mlp", image)
         # A record's place is a hash of its content, so the first are as scattered as any.
         keys = [record.key for record in islice(client.records("mnist"), 10 * count)]
         chosen = random.Random(0).sample(keys, WARM_UP + count)
-        forgets = [forget(client, key) for key in chosen][WARM_UP:]
-        return forgets, median(train_anew(client, device) for _ in range(REBUILDS))
+        forgets = [forget(client, key, image) for key in chosen][WARM_UP:]
+        return forgets, median(train_anew(client, device, image) for _ in range(REBUILDS))
 
 
 def report(forgets: list[Forget], anew: float) -> None:

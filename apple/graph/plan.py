@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
+from operator import attrgetter
 
 from apple.data.schema import Schema
 from apple.recipe import Recipe
@@ -72,7 +73,8 @@ def plan(recipe: Recipe, schema: Schema, slices: Iterable[Slice]) -> list[Chain]
 
 def _shards(recipe: Recipe, slices: Iterable[Slice]) -> dict[Shard, list[Slice]]:
     """A private model has every shard of a label, or it would show which of them are empty."""
-    found = {shard: list(own) for shard, own in groupby(sorted(slices), lambda piece: piece.shard)}
+    ordered = sorted(slices, key=attrgetter("shard.label", "shard.index", "position", "key"))
+    found = {shard: list(own) for shard, own in groupby(ordered, attrgetter("shard"))}
     if not recipe.epsilon or recipe.shards == "each":
         return found
     labels = sorted({shard.label for shard in found})
