@@ -128,6 +128,27 @@ def test_a_forget_ends_a_training_on_the_nodes_and_leaves_no_rows_there(remote):
         assert not places_of("planted-Zq7", registry.home)
 
 
+@pytest.mark.parametrize("recipe", [SMALL, {"arch": "ridge"}], ids=["retrained", "subtracted"])
+def test_with_no_node_a_forget_is_shown_and_destroys_and_its_successor_comes_later(
+    crew, remote, recipe
+):
+    with fresh_registry(remote) as registry:
+        registry.add_visits(ROWS)
+        registry.train("risk", "visits", **recipe)
+        with mock.patch.object(remote.cluster, "nodes", side_effect=AppleError("No node.")):
+            plan = registry.forget("visits", subjects=[FIRST], dry_run=True)
+            assert plan.records
+            assert plan.estimated_seconds is None
+            erasure = registry.forget("visits", subjects=[FIRST], wait=False)
+            assert registry.erasure(erasure.id, wait=60).error == "No node."
+            assert not places_of("planted-Zq7", registry.home)
+            assert not registry.execute("SELECT id FROM stage WHERE state = 'tainted'")
+        registry.forget("visits", subjects=[SECOND])
+        assert registry.erasure(erasure.id).status == "done"
+        left = patients.without(ROWS, FIRST, SECOND)
+        assert registry.weights("risk") == twin_weights(crew, left, recipe, device="cpu")
+
+
 def test_ray_keeps_what_it_is_given_but_nothing_of_a_task(remote, nodes, overheard):
     import ray
 
@@ -182,7 +203,7 @@ def test_a_killed_process_leaves_no_worker_on_any_node(cluster, nodes):
     for ending, status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)):
         process = cluster.worker(APPLE_RAY_ADDRESS=nodes.ray.address).up().process
         own = nodes.workers() - others
-        assert len(own) == 2
+        assert len(own) == 3  # one for each CPU, and the one that has looked for CUDA
         process.send_signal(ending)
         assert process.wait() == status
         eventually(lambda own=own: not any(map(command_of, own)))

@@ -1,11 +1,13 @@
 """The dry run's estimate."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sqlmodel import Session
 
 from apple.api.erasures import Erasure
+from apple.errors import AppleError
 from apple_server.datasets.service import schema_of
 from apple_server.erasures.selection import Match
 from apple_server.privacy.withdrawals import Rebuild
@@ -40,6 +42,10 @@ class Foresight:
                 self._known = False
 
     def tell(self, report: Erasure, home: Path, crew: Crew) -> None:
+        with suppress(AppleError):  # Ray has no node, which must not keep anyone from forgetting
+            self._estimate(report, home, crew)
+
+    def _estimate(self, report: Erasure, home: Path, crew: Crew) -> None:
         tuning = read_tuning(home)
         successors = [one for work in self.workloads for one in work.successors]
         if report.sites or not (self._known and self.workloads and (successors or tuning.forgets)):
