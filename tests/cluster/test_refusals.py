@@ -6,6 +6,7 @@ import traceback
 import pytest
 
 from apple.errors import AppleError
+from apple_server.serving import embedded
 from apple_server.storage import places
 from apple_server.storage.bucket import FROM_THE_ENVIRONMENT, Bucket
 from tests.support.registry import eventually
@@ -107,4 +108,5 @@ def test_with_no_keys_no_client_is_made(monkeypatch, s3):
 @pytest.mark.parametrize("extra", places.DRIVERS)
 def test_a_missing_driver_is_named_with_its_extra(running, monkeypatch, extra):
     monkeypatch.setattr(places, "find_spec", places.DRIVERS[extra][0].__ne__)
-    assert f"pip install '.[{extra}]'" in refusal(running.store)
+    with running.machine(APPLE_RAY_ADDRESS="127.0.0.1:1"):
+        assert f"pip install '.[{extra}]'" in refusal(embedded().__enter__)
