@@ -24,7 +24,7 @@ def test_a_refusal_names_the_field_that_mends_it(tab, registry, tmp_path):
     tab.shows("Added to visits")
     assert registry.dataset("visits").schema_.classes == ("home", "stay")
     days = [record.features["seen --target"] for record in registry.records("visits")]
-    assert set(days) == {None, *(f"2024-03-0{day}" for day in range(1, 8))}
+    assert set(days) == {None, *(f"2024-03-0{day}T00:00:00" for day in range(1, 8))}
 
 
 def test_a_flag_with_no_field_is_said_to_be_the_command_line_s(tab):

@@ -6,8 +6,8 @@ import { StrictMode } from "react";
 import { createRoot } from "react-dom/client";
 import { cache } from "./api/cache";
 import { LINEAGE } from "./api/queries";
+import { currentToken, takeTokenFromLink } from "./api/token";
 import { Gate } from "./session/Gate";
-import { currentToken, takeTokenFromLink } from "./session/token";
 import { Shell } from "./shell/Shell";
 import { restoreTheme } from "./shell/theme";
 

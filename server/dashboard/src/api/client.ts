@@ -1,6 +1,6 @@
 import createClient from "openapi-fetch";
-import { currentToken, signOut } from "@/session/token";
 import type { paths } from "./schema";
+import { currentToken, signOut } from "./token";
 import type { Shape } from "./types";
 
 /** Its message is the problem's detail, which names the cause and the remedy. */

@@ -1,9 +1,9 @@
 import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import { api, body } from "@/api/client";
+import { useToken } from "@/api/token";
 import { HolderContext } from "./holder";
 import { Login } from "./Login";
-import { useToken } from "./token";
 
 /** Its children are drawn once the server has said who the token is. */
 export function Gate({ children }: { children: ReactNode }) {

@@ -1,9 +1,9 @@
 import { useState } from "react";
 import { cache } from "@/api/cache";
-import { Brand } from "@/shell/Brand";
+import { signIn } from "@/api/token";
+import { Brand } from "@/ui/Brand";
 import { Field, Form } from "@/ui/Field";
 import { Notice } from "@/ui/Notice";
-import { signIn } from "./token";
 import "./login.css";
 
 export function Login({ refusal }: { refusal?: string }) {

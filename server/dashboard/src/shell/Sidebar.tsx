@@ -1,10 +1,10 @@
 import { BookOpen, LogOut, Menu, SunMoon } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
+import { signOut } from "@/api/token";
 import { hasRole, useHolder } from "@/session/holder";
-import { signOut } from "@/session/token";
+import { Brand } from "@/ui/Brand";
 import { IconButton } from "@/ui/IconButton";
-import { Brand } from "./Brand";
 import { rootOf, SECTIONS } from "./sections";
 import { switchTheme } from "./theme";
 

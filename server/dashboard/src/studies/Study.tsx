@@ -7,11 +7,11 @@ import { useRefreshAt, useWrite } from "@/api/cache";
 import { api, body } from "@/api/client";
 import { isUnderWay, type Ref, useJob, useModels } from "@/api/queries";
 import type { Shape } from "@/api/types";
+import { JobProgress } from "@/jobs/JobProgress";
 import { Empty } from "@/ui/Empty";
 import { Select } from "@/ui/Field";
 import { Loaded } from "@/ui/Loaded";
 import { Notes, Problem } from "@/ui/Notice";
-import { JobProgress } from "@/views/training/JobProgress";
 
 const VERSION = "/v1/models/{model}/versions/{version}";
 

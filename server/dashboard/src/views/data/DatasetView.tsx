@@ -1,17 +1,17 @@
 import { useQuery } from "@tanstack/react-query";
 import { Link, useParams } from "wouter";
+import { AddData } from "@/actions/AddData";
+import { TrainModel } from "@/actions/TrainModel";
 import { api, body } from "@/api/client";
 import { useModels, useSources } from "@/api/queries";
 import { day, naturally, whole } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { SecurityLabel } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Figures } from "@/ui/Facts";
 import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { TrainModel } from "@/views/training/TrainModel";
-import { AddData } from "./AddData";
 import { SchemaTable } from "./SchemaTable";
 
 export function DatasetView() {

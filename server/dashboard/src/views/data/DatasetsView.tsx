@@ -1,14 +1,14 @@
 import { Database } from "lucide-react";
 import { Link } from "wouter";
+import { AddData } from "@/actions/AddData";
 import { useDatasets } from "@/api/queries";
 import { day, NONE, whole } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
 import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { AddData } from "./AddData";
 
 export function DatasetsView() {
   const datasets = useDatasets();

@@ -3,7 +3,7 @@ import { Link, useLocation } from "wouter";
 import { useWrite } from "@/api/cache";
 import type { Shape } from "@/api/types";
 import { count, duration, some, whole } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { Dialog } from "@/ui/Dialog";
 import { Facts, Figures } from "@/ui/Facts";
 import { Notes, Notice, Problem } from "@/ui/Notice";

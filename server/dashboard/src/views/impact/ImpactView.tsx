@@ -1,6 +1,8 @@
 import { Scale } from "lucide-react";
+import { TrainModel } from "@/actions/TrainModel";
 import type { Shape } from "@/api/types";
 import { count, duration, shardName, signed, whole } from "@/format";
+import { METRICS, metricsIn, score } from "@/scores";
 import { Study, useStudied } from "@/studies/Study";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
@@ -9,8 +11,6 @@ import { Loaded } from "@/ui/Loaded";
 import { Notes } from "@/ui/Notice";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { METRICS, metricsIn, score } from "@/views/models/scores";
-import { TrainModel } from "@/views/training/TrainModel";
 import "./impact.css";
 
 const OFFER = {

@@ -1,15 +1,15 @@
 import { X } from "lucide-react";
 import { Link } from "wouter";
+import { TrainModel } from "@/actions/TrainModel";
 import { count, naturally, sentence, some, whole } from "@/format";
 import { KindIcon } from "@/graph/BoxNode";
 import { type Graph, type Node, nounOf, tally } from "@/graph/graph";
+import { to } from "@/links";
 import { useRole } from "@/session/holder";
-import { to } from "@/shell/links";
 import { Aliases, SecurityLabel, Status } from "@/ui/Badge";
 import { Facts } from "@/ui/Facts";
 import { IconButton } from "@/ui/IconButton";
 import { Notice } from "@/ui/Notice";
-import { TrainModel } from "@/views/training/TrainModel";
 
 const MOST_LISTED = 5;
 

@@ -4,7 +4,7 @@ import { api } from "@/api/client";
 import { useRole } from "@/session/holder";
 import { Form, Input } from "@/ui/Field";
 import { Problem } from "@/ui/Notice";
-import type { TabProps } from "./ModelView";
+import type { TabProps } from "./tabs";
 
 const ALIAS = "/v1/models/{model}/aliases/{alias}";
 

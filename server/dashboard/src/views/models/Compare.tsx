@@ -5,6 +5,7 @@ import { api, body } from "@/api/client";
 import { refOf } from "@/api/queries";
 import type { Shape } from "@/api/types";
 import { fixed, NONE, sentence, setting, signed, whole, words } from "@/format";
+import { METRICS, type Metric } from "@/scores";
 import { SecurityLabel } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
@@ -12,9 +13,7 @@ import { Figures } from "@/ui/Facts";
 import { Select } from "@/ui/Field";
 import { Loaded } from "@/ui/Loaded";
 import { Table } from "@/ui/Table";
-import { type TabProps, versionOptions } from "./ModelView";
-import { baseOf } from "./StageGrid";
-import { METRICS, type Metric } from "./scores";
+import { baseOf, type TabProps, versionOptions } from "./tabs";
 
 export function Compare({ version, versions }: TabProps) {
   const others = versions.filter((one) => one.version !== version.version);

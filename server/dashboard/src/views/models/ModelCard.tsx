@@ -4,7 +4,7 @@ import Markdown from "markdown-to-jsx/react";
 import { api, body, save } from "@/api/client";
 import { refOf } from "@/api/queries";
 import { Loaded } from "@/ui/Loaded";
-import type { TabProps } from "./ModelView";
+import type { TabProps } from "./tabs";
 
 // The page has its own first heading.
 const OPTIONS = {

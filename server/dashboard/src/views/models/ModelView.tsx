@@ -5,7 +5,7 @@ import { useRefreshAt } from "@/api/cache";
 import { api, body, everyPage } from "@/api/client";
 import { CALM, useVersion } from "@/api/queries";
 import type { Shape } from "@/api/types";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { Empty } from "@/ui/Empty";
 import { Select } from "@/ui/Field";
 import { Loaded } from "@/ui/Loaded";
@@ -17,13 +17,8 @@ import { ModelCard } from "./ModelCard";
 import { Overview } from "./Overview";
 import { Predict } from "./Predict";
 import { Traits } from "./Traits";
+import { versionOptions } from "./tabs";
 import "./models.css";
-
-export type TabProps = {
-  model: Shape<"Model">;
-  versions: Shape<"Version">[];
-  version: Shape<"VersionDetail">;
-};
 
 const TABS = {
   overview: { name: "Overview", Tab: Overview },
@@ -106,13 +101,6 @@ export function ModelView() {
       </Loaded>
     </Page>
   );
-}
-
-export function versionOptions(versions: Shape<"Version">[]) {
-  return versions.map(({ version, status, aliases }) => {
-    const aside = status === "ready" ? aliases.map((alias) => `@${alias}`).join(" ") : status;
-    return [String(version), `Version ${version}${aside && ` · ${aside}`}`] as const;
-  });
 }
 
 function ending({ status, successor, version }: Shape<"Version">) {

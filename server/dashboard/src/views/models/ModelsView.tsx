@@ -1,15 +1,15 @@
 import { Boxes } from "lucide-react";
 import { Link } from "wouter";
+import { TrainModel } from "@/actions/TrainModel";
 import { useModels } from "@/api/queries";
 import { day, NONE } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { Badge } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
 import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { TrainModel } from "@/views/training/TrainModel";
 import { Traits } from "./Traits";
 
 export function ModelsView() {

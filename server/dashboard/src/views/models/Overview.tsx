@@ -6,16 +6,16 @@ import { refOf } from "@/api/queries";
 import type { Shape } from "@/api/types";
 import { LineChart, type Point } from "@/charts/LineChart";
 import { figure, moment, some, whole } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
+import { METRICS, type Metric, metricsIn, score } from "@/scores";
 import { Aliases, SecurityLabel, Status } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Facts, Figures } from "@/ui/Facts";
 import { Select } from "@/ui/Field";
 import { type Column, Table } from "@/ui/Table";
 import { AliasForm } from "./AliasForm";
-import type { TabProps } from "./ModelView";
 import { StageGrid } from "./StageGrid";
-import { METRICS, type Metric, metricsIn, score } from "./scores";
+import type { TabProps } from "./tabs";
 
 export function Overview({ model, versions, version }: TabProps) {
   const metrics = metricsIn(versions.map((one) => one.scores)).slice(0, 2);

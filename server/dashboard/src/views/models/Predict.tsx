@@ -11,7 +11,7 @@ import { FileDrop } from "@/ui/FileDrop";
 import { Loaded } from "@/ui/Loaded";
 import { Problem } from "@/ui/Notice";
 import { Answer } from "./Answer";
-import type { TabProps } from "./ModelView";
+import type { TabProps } from "./tabs";
 
 const PREDICT = "/v1/models/{model}/versions/{version}/predict";
 const INPUTS = { number: { type: "number", step: "any" }, date: { type: "date" }, category: {} };

@@ -1,26 +1,10 @@
 import { useVersion } from "@/api/queries";
-import type { Shape } from "@/api/types";
-import { count, figure, naturally, shardName, whole } from "@/format";
+import { shardName, whole } from "@/format";
+import { type Fated, MEANINGS, rowsOf, type Stage } from "@/jobs/stages";
 import { Card } from "@/ui/Card";
-import { CellGrid, type CellRow, type Fate, Legend } from "@/ui/Cell";
+import { CellGrid, type Fate, Legend } from "@/ui/Cell";
 import { Loaded } from "@/ui/Loaded";
-import type { TabProps } from "./ModelView";
-
-type Stage = Shape<"Stage">;
-export type Fated = { stage: Stage; fate: Fate };
-
-const MEANINGS = {
-  kept: "reused",
-  rebuilt: "rebuilt",
-  built: "new",
-  destroyed: "destroyed",
-  waiting: "withheld",
-};
-
-/** The version that it succeeded, or else the one before it. */
-export function baseOf({ version, versions }: Omit<TabProps, "model">) {
-  return version.predecessor ?? versions.find((one) => one.version < version.version)?.version;
-}
+import { baseOf, type TabProps } from "./tabs";
 
 export function StageGrid({ version, versions }: Omit<TabProps, "model">) {
   const number = baseOf({ version, versions });
@@ -66,22 +50,4 @@ function fatesOf(own: Stage[], before: Stage[]): Fated[] {
   }
   const unreplaced = before.filter((stage) => isGone(stage) && !places.has(placeOf(stage)));
   return [...own, ...unreplaced].map((stage) => ({ stage, fate: fateOf(stage) }));
-}
-
-export function rowsOf(fated: Fated[]): CellRow[] {
-  const shards = [...Map.groupBy(fated, ({ stage }) => shardName(stage))];
-  return shards
-    .sort(([a], [b]) => naturally(a, b))
-    .map(([name, own]) => ({
-      name,
-      cells: own
-        .sort((a, b) => a.stage.slice - b.stage.slice)
-        .map((one) => ({ key: String(one.stage.id), fate: one.fate, title: titleOf(one) })),
-    }));
-}
-
-function titleOf({ stage, fate }: Fated) {
-  const step = `${stage.kind === "round" ? "Round" : "Slice"} ${stage.slice}`;
-  const loss = stage.loss == null ? "" : `, loss ${figure(stage.loss)}`;
-  return `${step}: ${MEANINGS[fate as keyof typeof MEANINGS]}, ${count(stage.records, "record")} seen${loss}`;
 }

@@ -1,12 +1,12 @@
 import { Crosshair, ShieldCheck } from "lucide-react";
 import { useDatasets } from "@/api/queries";
 import { useRole } from "@/session/holder";
+import { Findings } from "@/studies/Findings";
 import { Study, useStudied } from "@/studies/Study";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
 import { Loaded } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
-import { Findings } from "./Findings";
 import { Ledgers } from "./Ledgers";
 
 const OFFER = {

@@ -4,7 +4,8 @@ import { useParams } from "wouter";
 import { api, body, save } from "@/api/client";
 import type { Shape } from "@/api/types";
 import { count, moment, some } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
+import { BeforeAndAfter } from "@/studies/BeforeAndAfter";
 import { Badge } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Facts } from "@/ui/Facts";
@@ -12,7 +13,6 @@ import { Loaded } from "@/ui/Loaded";
 import { Notes, Notice, Problem } from "@/ui/Notice";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { BeforeAndAfter } from "@/views/privacy/BeforeAndAfter";
 import { Copies } from "./Copies";
 import { isSignedBy, receiptIn } from "./envelope";
 

@@ -5,7 +5,7 @@ import { api, everyPage } from "@/api/client";
 import { CALM } from "@/api/queries";
 import type { Shape } from "@/api/types";
 import { fromNow, NONE, whole } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { SecurityLabel, Status } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";

@@ -5,16 +5,16 @@ import { isUnderWay, useJob, useJobStages } from "@/api/queries";
 import type { Shape } from "@/api/types";
 import { LineChart, type Point } from "@/charts/LineChart";
 import { duration, moment, naturally, shardName } from "@/format";
+import { BuiltStages, JobProgress, kindOf } from "@/jobs/JobProgress";
+import { to } from "@/links";
+import { METRICS, metricsIn, score } from "@/scores";
 import { useRole } from "@/session/holder";
-import { to } from "@/shell/links";
 import { Status } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Facts } from "@/ui/Facts";
 import { Loaded } from "@/ui/Loaded";
 import { Notes, Problem } from "@/ui/Notice";
 import { Page } from "@/ui/Page";
-import { METRICS, metricsIn, score } from "@/views/models/scores";
-import { BuiltStages, JobProgress, kindOf } from "./JobProgress";
 
 const TRAINS = ["train", "erase", "succeed", "distill"];
 

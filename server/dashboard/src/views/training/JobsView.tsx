@@ -1,17 +1,17 @@
 import { Activity } from "lucide-react";
 import { Link } from "wouter";
+import { TrainModel } from "@/actions/TrainModel";
 import { api } from "@/api/client";
 import { isUnderWay, usePages } from "@/api/queries";
 import { duration, moment, NONE, whole } from "@/format";
-import { to } from "@/shell/links";
+import { kindOf } from "@/jobs/JobProgress";
+import { to } from "@/links";
 import { Status } from "@/ui/Badge";
 import { Card } from "@/ui/Card";
 import { Empty } from "@/ui/Empty";
 import { Loaded, Older } from "@/ui/Loaded";
 import { Page } from "@/ui/Page";
 import { Table } from "@/ui/Table";
-import { kindOf } from "./JobProgress";
-import { TrainModel } from "./TrainModel";
 
 export function JobsView() {
   const jobs = usePages(["jobs"], (query) => api.GET("/v1/jobs", { params: { query } }));

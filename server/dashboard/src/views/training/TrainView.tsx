@@ -1,19 +1,19 @@
 import { Database } from "lucide-react";
 import { useId } from "react";
 import { useLocation, useParams } from "wouter";
+import { AddData } from "@/actions/AddData";
 import { useWrite } from "@/api/cache";
 import { api, body } from "@/api/client";
 import { useDatasets, useModels } from "@/api/queries";
 import type { Shape } from "@/api/types";
 import { setting } from "@/format";
-import { to } from "@/shell/links";
+import { to } from "@/links";
 import { Empty } from "@/ui/Empty";
 import { Field, Form, Input, Select } from "@/ui/Field";
 import { Loaded } from "@/ui/Loaded";
 import { Problem } from "@/ui/Notice";
 import { Page } from "@/ui/Page";
 import { useDraft } from "@/ui/useDraft";
-import { AddData } from "@/views/data/AddData";
 
 type Recipe = Shape<"Recipe">;
 

@@ -4,7 +4,7 @@ import { count, some, whole } from "@/format";
 import { CellGrid } from "@/ui/Cell";
 import { Meter } from "@/ui/Meter";
 import { Notice } from "@/ui/Notice";
-import { rowsOf } from "@/views/models/StageGrid";
+import { rowsOf } from "./stages";
 
 type Job = Shape<"Job">;
 

@@ -1,7 +1,7 @@
 import { Play } from "lucide-react";
 import { Link } from "wouter";
+import { to } from "@/links";
 import { useRole } from "@/session/holder";
-import { to } from "@/shell/links";
 
 export function TrainModel({ dataset }: { dataset?: string }) {
   if (!useRole("trainer")) return null;

@@ -1,7 +1,7 @@
 import { Upload } from "lucide-react";
 import { Link } from "wouter";
+import { to } from "@/links";
 import { useRole } from "@/session/holder";
-import { to } from "@/shell/links";
 
 export function AddData({ dataset, isMinor }: { dataset?: string; isMinor?: boolean }) {
   if (!useRole("trainer")) return null;
