@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "react";
+import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { useWrite } from "@/api/cache";
 import type { Shape } from "@/api/types";
@@ -7,7 +7,7 @@ import { to } from "@/links";
 import { Dialog } from "@/ui/Dialog";
 import { Facts, Figures } from "@/ui/Facts";
 import { Notes, Notice, Problem } from "@/ui/Notice";
-import { type Foresight, file, idsOf } from "./order";
+import { type Foresight, file, idsOf, isAudited } from "./order";
 
 export function DryRun(foresight: Foresight) {
   const { trace, plan } = foresight;
@@ -28,25 +28,7 @@ export function DryRun(foresight: Foresight) {
               : "Nothing matches"}
         </h2>
       </div>
-      {plan.records > 0 && (
-        <Figures
-          of={{
-            Destroys: (
-              <>
-                {whole(plan.stages_destroyed)}{" "}
-                <small>{plan.stages_destroyed === 1 ? "stage" : "stages"}</small>
-              </>
-            ),
-            Retrains: (
-              <>
-                {whole(plan.stages_trained)} <small>of {whole(plan.stages_total)}</small>
-              </>
-            ),
-            [plan.estimate_covers === "training" ? "Trains for" : "Takes about"]:
-              plan.estimated_seconds != null && duration(plan.estimated_seconds),
-          }}
-        />
-      )}
+      {plan.records > 0 && <Cost {...foresight} />}
       <Facts
         of={{
           "Found in": names(
@@ -84,6 +66,43 @@ export function DryRun(foresight: Foresight) {
       </div>
       {isAsking && <Confirmation {...foresight} onClose={() => setAsking(false)} />}
     </section>
+  );
+}
+
+function Cost({ order, plan }: Foresight) {
+  const { stages_destroyed, stages_trained, stages_total, estimated_seconds: seconds } = plan;
+  const isWhole = plan.estimate_covers === "request";
+  let caveat: ReactNode = (
+    <>
+      That time is the training’s alone, so the request takes longer. <code>apple tune</code>{" "}
+      measures the rest.
+    </>
+  );
+  if (isWhole)
+    caveat = `That is on an idle registry${isAudited(order) ? ", without the audit" : ""}.`;
+  if (seconds == null)
+    caveat = plan.sites?.length
+      ? "Its time depends on the sites."
+      : "There is no estimate of its time.";
+  return (
+    <div className="stack tight">
+      <Figures
+        of={{
+          Destroys: (
+            <>
+              {whole(stages_destroyed)} <small>{stages_destroyed === 1 ? "stage" : "stages"}</small>
+            </>
+          ),
+          Retrains: (
+            <>
+              {whole(stages_trained)} <small>of {whole(stages_total)}</small>
+            </>
+          ),
+          [isWhole ? "Takes about" : "Trains for"]: seconds != null && duration(seconds),
+        }}
+      />
+      <p className="muted small">{caveat}</p>
+    </div>
   );
 }
 

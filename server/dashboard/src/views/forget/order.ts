@@ -39,6 +39,8 @@ export function idsOf(order: Order): [Kind, string[]] {
   return [order.listKind, [...new Set(lines.filter(Boolean))]];
 }
 
+export const isAudited = (order: Order) => order.audit && order.way !== "list";
+
 function partsOf(order: Order) {
   const [kind, ids] = idsOf(order);
   const scope = order.dataset ? { dataset: order.dataset } : { all_datasets: true };
@@ -49,7 +51,7 @@ function partsOf(order: Order) {
     received_at: local(order.received, "00:00:00"),
     deadline: local(order.deadline, "23:59:59"),
   };
-  const selection = { ...scope, [kind]: ids, ...terms, audit: order.audit && order.way !== "list" };
+  const selection = { ...scope, [kind]: ids, ...terms, audit: isAudited(order) };
   return { kind, ids, scope, terms, selection };
 }
 
