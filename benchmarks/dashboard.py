@@ -3,7 +3,8 @@
 Usage: python -m benchmarks.dashboard [source | subject]
 
 The clock runs from opening the login link with an empty cache until the graph is drawn, and on
-until a source has been searched for and all that it feeds is lit.
+until a source has been searched for and all that it feeds is lit. Each time is the median of five
+visits, the first to a server that has never served the page. "At worst" is the slowest of them.
 """
 
 import random
@@ -89,14 +90,16 @@ def measure(place_by: str) -> bool:
             visits = [visit(browser, service) for _ in range(REPEATS)]
     median = Visit(*map(statistics.median, zip(*visits, strict=True)))
     shards = sum(node.kind == "shard" for node in graph.nodes)
-    times = " | ".join(f"{seconds:.2f} s" for seconds in median)
+    slowest = max(one.usable for one in visits)
+    figures = median.drawn, median.usable, slowest, median.server_cpu, median.page_cpu
+    times = " | ".join(f"{seconds:.2f} s" for seconds in figures)
     print(f"| {place_by} | {shards} | {len(graph.edges):,} | {times} |", flush=True)
     return median.usable <= TARGET_SECONDS
 
 
 def main() -> None:
-    print("| Placed by | Shards | Edges | Drawn | Usable | Server's CPU | Page's CPU |")
-    print("| --- " * 7 + "|")
+    print("| Placed by | Shards | Edges | Drawn | Usable | At worst | Server's CPU | Page's CPU |")
+    print("| --- " * 8 + "|")
     placements = sys.argv[1:] or ("source", "subject")
     if missed := [place_by for place_by in placements if not measure(place_by)]:
         sys.exit(f"Over {TARGET_SECONDS} s when placed by {' and by '.join(missed)}.")

@@ -7,9 +7,12 @@ from base64 import b64decode, b64encode
 import pytest
 from playwright.sync_api import expect
 
+from apple.api.tuning import Forgets, Overheads
 from apple.proof.envelopes import verify_receipt
 from tests.server.conftest import paused
+from tests.server.test_tuning import keep
 from tests.support import patients
+from tests.support.registry import SMALL
 
 pytestmark = pytest.mark.browser
 PERSON = "patient-17"
@@ -22,7 +25,7 @@ def cells(within, fate):
 def test_upload_train_look_up_dry_run_forget_and_receipt(tab, registry, rows, tmp_path, crew):
     page = tab.page
     tab.role("link", "Add data").click()
-    page.locator("[type=file]").set_input_files(patients.write(tmp_path / "visits.csv", rows))
+    tab.drop(patients.write(tmp_path / "visits.csv", rows))
     tab.shows("No column is the subject’s id")  # noqa: RUF001
     expect(tab.field("Use of day")).to_have_value("date")
     tab.field("Dataset").fill("visits")
@@ -52,6 +55,7 @@ def test_upload_train_look_up_dry_run_forget_and_receipt(tab, registry, rows, tm
     page.get_by_label("Subject’s id").fill(PERSON)  # noqa: RUF001
     tab.press("Look up")
     tab.shows(f"Retrains{plan.stages_trained} of 12")
+    tab.shows(f"Destroyscheckpoint ({plan.stages_destroyed})")
     expect(cells(page, "doomed")).to_have_count(plan.stages_destroyed)
     expect(tab.boxes("[data-tone=bad]")).to_have_text(["visits.csv", re.compile("/"), "risk:1"])
     assert tab.barriers() == []
@@ -94,8 +98,9 @@ def test_an_edit_drops_the_dry_run_and_each_id_of_a_list_gets_a_request(tab, reg
     tab.field("Received").fill("2020-01-01")
     tab.field("Deadline").fill("2020-01-31")
     tab.press("Look up")
-    tab.shows("no record has: Doe, Jane.")
+    tab.shows('no record has: "Doe, Jane".')
     tab.press("Forget…")
+    expect(tab.role("dialog")).to_contain_text('no record has: "Doe, Jane".')
     tab.press("Forget for good")
     expect(tab.page.get_by_text("ended late")).to_have_count(2)
     assert [one.status for one in registry.erasures()] == ["no_match", "done"]
@@ -118,6 +123,34 @@ def test_a_source_is_forgotten_from_the_graph_and_a_refusal_is_explained(tab, re
     expect(tab.role("link", "Open the receipt")).to_be_visible()
     assert {source.name for source in registry.sources("visits")} == {"south", "east"}
     assert "north" not in tab.remembered() + repr(tab.addresses)
+
+
+def test_an_estimate_says_what_it_covers(tab, registry, rows):
+    def look_up():
+        tab.page.reload()
+        tab.role("radio", "List").check()
+        tab.field("The ids are of").select_option("records")
+        tab.field("Ids, one to a line").fill(rows[0].visit)
+        tab.press("Look up")
+        return expect(tab.role("region", "Dry run"))
+
+    registry.add_visits(rows)
+    tab.go("/forget")
+    look_up().to_contain_text("There is no estimate of its time")
+    registry.train("risk", device="cpu", **SMALL | {"shards": 1, "slices": 1})
+    registry.execute("UPDATE stage SET seconds = 120")
+    look_up().to_contain_text("Trains for2 minThat time is the training’s alone")  # noqa: RUF001
+    overheads = [Overheads(device="cpu", kind="table", request=60)]
+    keep(registry.home, forgets=Forgets(overheads=overheads, start=0))
+    look_up().to_contain_text("Takes about3 minThat is on an idle registry.")
+
+
+def test_a_note_keeps_the_case_of_a_name_and_is_repeated_before_the_forget(tab, registry, rows):
+    registry.fit([row for row in rows if row.source == "north"])
+    tab.go("/forget/source:1")
+    tab.press("Look up")
+    tab.press("Forget…")
+    expect(tab.role("dialog")).to_contain_text("risk:1 loses all its records")
 
 
 def test_a_receipt_that_was_changed_on_the_way_is_called_so(tab, registry, rows):

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import patients
+from tests.support.browsing import NARROW
 
 pytestmark = pytest.mark.browser
 BY_SOURCE = {"arch": "linear", "place_by": "source", "shards": "each", "slices": 1, "min_steps": 0}
@@ -66,6 +67,16 @@ def test_many_sources_fold_and_can_be_opened_and_searched_by_keyboard(tab):
     expect(tab.boxes(LIT)).to_have_text(["clinic-125", re.compile(r"internal/\d+$"), "risk:1"])
     expect(one).to_be_in_viewport()
     assert "clinic-125" not in tab.remembered()
+    assert tab.barriers() == []
+
+
+@pytest.mark.usefixtures("clinics")
+def test_the_grid_of_many_shards_scrolls_by_keyboard(registry, open_tab):
+    tab = open_tab(registry.server, viewport=NARROW)
+    tab.go("/models/risk")
+    grid = tab.role("region", "Stages of each shard")
+    grid.press("End")
+    expect(grid.get_by_role("listitem").last).to_be_in_viewport()
     assert tab.barriers() == []
 
 

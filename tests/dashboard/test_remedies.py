@@ -27,6 +27,19 @@ def test_a_refusal_names_the_field_that_mends_it(tab, registry, tmp_path):
     assert set(days) == {None, *(f"2024-03-0{day}T00:00:00" for day in range(1, 8))}
 
 
+def test_a_file_that_was_corrected_can_be_chosen_again(tab, tmp_path):
+    file, picker = tmp_path / "visits.csv", tab.page.locator("[type=file]")
+    tab.refusals.add(422)
+    tab.go("/upload")
+    file.write_text("age,outcome\n")
+    picker.set_input_files(file)
+    expect(tab.role("alert")).to_be_visible()
+    expect(picker).to_have_value("")  # a browser tells of no choice that changes nothing
+    file.write_text("age,outcome\n30,home\n70,stay\n")
+    picker.set_input_files(file)
+    expect(tab.role("button", "Add 2 records")).to_be_enabled()
+
+
 def test_a_flag_with_no_field_is_said_to_be_the_command_line_s(tab):
     problem = {"detail": "Raise --epsilon, or add --rebuild. See `apple train --shards`."}
     tab.refusals.add(409)

@@ -35,13 +35,15 @@ FULL = {
     "/models/risk/2/card": "Erasures applied",
     "/models/risk/2/predict": "Try a prediction",
     "/models/risk-student": "Teachersrisk:2",
+    "/models/joint": "withheld until a site has answered",
     "/data": "patient",
     "/data/wards": "held-out",
     "/jobs": "distillation",
     "/jobs/2": "Job 2: training",
     "/train/wards": "Architecture",
     "/sites": "offline",
-    "/impact/risk": "Forgetting it",
+    "/impact/risk": "Training to forget it",
+    "/impact/risk-student": "Choose a model that has a version",
     "/forget": "Look up",
     "/requests": "for north",
     "/requests/1": "Rebuilt without the data",
@@ -70,6 +72,7 @@ def full(crew, tmp_path_factory):
         registry.train("private", "wards", epsilon=3, epochs=1)
         for name in ("north", "south"):
             registry.invite(name, of(name), dataset="visits").start().up()
+        registry.add_visits(of("east"))
         registry.train("joint", "visits", **RECIPE)
         registry.switch_off("north")
         registry.http("POST", "/forget", json={"dataset": "visits", "subjects": ["patient-1"]})
@@ -102,8 +105,8 @@ def test_sites_and_privacy_show_the_registry_s_figures(full, open_tab):
     tab = open_tab(full.server)
     tab.go("/sites")
     row = tab.role("row", "north").get_by_role("cell")
-    expect(row.nth(5)).to_have_text("request 2")
-    expect(row.nth(6)).to_have_text(str(RECIPE["site_rounds"]))
+    expect(row.nth(2)).to_have_text("request 2")
+    expect(row.nth(3)).to_have_text(str(RECIPE["site_rounds"]))
     tab.go("/privacy/risk")
     meter = tab.role("meter", "Budget of wards")
     assert meter.evaluate("one => [one.value, one.max]") == [full.ledger("wards").epsilon, 8]
@@ -133,6 +136,24 @@ def test_a_model_predicts_downloads_and_takes_an_alias(full, open_tab):
     expect(tab.role("row", expected.class_)).to_contain_text(
         f"{100 * expected.probabilities[expected.class_]:.1f}"
     )
+
+
+def test_a_model_that_waits_for_a_site_says_that_only_a_part_answered(full, open_tab):
+    tab = open_tab(full.server)
+    tab.go("/models/joint/1/predict")
+    tab.press("Predict")
+    expect(tab.role("region", "The answer")).to_contain_text("Only some of its stages answered")
+    expect(tab.role("button", "Download")).to_have_count(0)
+
+
+def test_a_budget_is_set_in_the_row_of_its_dataset(tab, registry, rows):
+    registry.add_visits(rows)
+    tab.go("/privacy")
+    tab.press("Set a budget")
+    tab.field("Budget of visits").fill("2.5")
+    tab.press("Save")
+    expect(tab.role("meter", "Budget of visits")).to_have_attribute("max", "2.5")
+    assert registry.ledger("visits").budget.epsilon == 2.5
 
 
 def test_a_study_is_started_from_its_view(tab, registry, rows):

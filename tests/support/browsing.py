@@ -47,6 +47,16 @@ class Tab:
     def press(self, name):
         self.role("button", name, exact=True).click()
 
+    def drop(self, file):
+        """As a drag from the desktop does."""
+        target = self.page.locator(".drop")
+        target.scroll_into_view_if_needed()
+        box, session = target.bounding_box(), self.page.context.new_cdp_session(self.page)
+        data = {"items": [], "files": [str(file)], "dragOperationsMask": 1}
+        drag = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2, "data": data}
+        for step in ("dragEnter", "dragOver", "drop"):
+            session.send("Input.dispatchDragEvent", drag | {"type": step})
+
     def shows(self, text):
         expect(self.role("main")).to_contain_text(text)
 

@@ -16,6 +16,9 @@ export const refOf = (one: { model: string; version: number }): Ref => ({
 
 export const isUnderWay = (job: Shape<"Job">) => ["queued", "running"].includes(job.status);
 
+export const isWithheld = (version: Shape<"VersionDetail">) =>
+  version.stages.some(({ state }) => state === "withheld");
+
 export const LINEAGE = {
   queryKey: ["lineage"],
   queryFn: () => body(api.GET("/v1/lineage")),
@@ -53,6 +56,7 @@ export function useVersion(path: Ref, enabled = true) {
     queryKey: ["version", path],
     queryFn: () => body(api.GET("/v1/models/{model}/versions/{version}", { params: { path } })),
     enabled,
+    refetchInterval: ({ state }) => (state.data && isWithheld(state.data) ? CALM : false),
   });
 }
 

@@ -7,7 +7,7 @@ const PADDING = 20;
 /** Names must stay legible, so what does not fit at this zoom is left to panning. */
 const LEGIBLE = 0.85;
 /** To show every column, it is worth going as far as this. */
-const LEAST = 0.64;
+const LEAST = 0.6;
 
 export function framing(content: Size, screen: Size, isWhole = false): Viewport {
   const fits = (side: keyof Size) => (screen[side] - 2 * PADDING) / content[side];

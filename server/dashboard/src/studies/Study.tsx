@@ -26,17 +26,23 @@ export function useStudied(root: string) {
   const open = models.data?.filter(
     ({ aliases, recipe, closed }) => aliases.latest && !recipe.teaching && !closed,
   );
-  const model = open?.find(({ name }) => name === named) ?? open?.[0];
+  const model = named ? open?.find(({ name }) => name === named) : open?.[0];
   const ref = model && { model: model.name, version: String(model.aliases.latest) };
-  const picker = model && open && (
+  const options = open?.map(({ name, aliases }) => [name, `${name}:${aliases.latest}`] as const);
+  const picker = options?.length ? (
     <Select
       aria-label="Model"
-      value={model.name}
-      options={open.map(({ name, aliases }) => [name, `${name}:${aliases.latest}`] as const)}
+      value={model?.name ?? ""}
+      options={model ? options : [["", "Choose a model"], ...options]}
       onChange={(next) => navigate(`${root}/${next}`)}
     />
-  );
-  return { query: { ...models, data: open && (ref ?? null) }, picker };
+  ) : null;
+  const isLost = picker && !model;
+  const lost = `There is nothing to show for “${named}”. Choose a model that has a version, and is neither a student nor closed.`;
+  const query = isLost
+    ? { ...models, data: undefined, error: new Error(lost) }
+    : { ...models, data: open && (ref ?? null) };
+  return { query, picker };
 }
 
 type Props<Kind extends keyof Findings> = {

@@ -45,13 +45,14 @@ export function Status({ of }: { of: string }) {
 /** A reader is not cleared for it by default. */
 export const isGuarded = (label: string) => label !== "public" && label !== "internal";
 
+/** A student's label joins all those that went into it. */
 export function SecurityLabel({ name }: { name: string }) {
-  return (
-    <Badge tone={isGuarded(name) ? "info" : "plain"}>
-      {isGuarded(name) && <Lock />}
-      {name}
+  return name.split("+").map((label) => (
+    <Badge key={label} tone={isGuarded(label) ? "info" : "plain"}>
+      {isGuarded(label) && <Lock />}
+      <span className="clipped">{label}</span>
     </Badge>
-  );
+  ));
 }
 
 export function Aliases({ names }: { names: string[] }) {

@@ -22,16 +22,18 @@ export function Legend({ of }: { of: Partial<Record<Fate, string | false>> }) {
 
 export type CellRow = { name: string; cells: { key: string; fate: Fate; title: string }[] };
 
-/** Shards by slices. Many shards flow into columns. */
+/** Shards by slices. Many shards flow into columns, and scroll. */
 export function CellGrid({ rows }: { rows: CellRow[] }) {
   const longest = Math.max(...rows.map((row) => row.cells.length));
   const isDense = rows.length > 12 || longest > 12;
   const columnWidth = isDense ? `${8 + 1.1 * longest}rem` : undefined;
-  return (
+  const grid = (
     <ul className="cell-grid" data-dense={isDense} style={{ columnWidth }}>
       {rows.map(({ name, cells }) => (
         <li key={name}>
-          <span className="muted small">{name}</span>
+          <span className="muted small clipped" title={name}>
+            {name}
+          </span>
           <span role="img" aria-label={cells.map((cell) => cell.title).join(". ")}>
             {cells.map(({ key, ...cell }) => (
               <Cell key={key} {...cell} />
@@ -40,5 +42,12 @@ export function CellGrid({ rows }: { rows: CellRow[] }) {
         </li>
       ))}
     </ul>
+  );
+  if (!isDense) return grid;
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it
+    <section className="many-cells" aria-label="Stages of each shard" tabIndex={0}>
+      {grid}
+    </section>
   );
 }

@@ -27,7 +27,10 @@ export function FileDrop({ files, onChange, hint }: Props) {
         multiple
         autoComplete="off" // or the tab’s history would keep the names, which become sources
         className="unseen"
-        onChange={(event) => onChange([...(event.target.files ?? [])])}
+        onChange={({ target }) => {
+          onChange([...(target.files ?? [])]);
+          target.value = ""; // or the same file, once corrected, could not be chosen again
+        }}
       />
       <Upload />
       <strong>

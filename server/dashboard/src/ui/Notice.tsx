@@ -1,6 +1,5 @@
 import { CircleAlert, CircleCheck, Info, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
-import { sentence } from "@/format";
 import type { Tone } from "./Badge";
 import { inFormTerms } from "./flags";
 
@@ -11,9 +10,7 @@ export function Notice({ tone = "plain", children }: { tone?: Tone; children: Re
   return (
     <div className="notice" data-tone={tone} role={tone === "bad" ? "alert" : undefined}>
       <Icon />
-      <div>
-        {typeof children === "string" ? withCode(sentence(inFormTerms(children))) : children}
-      </div>
+      <div>{typeof children === "string" ? withCode(inFormTerms(children)) : children}</div>
     </div>
   );
 }

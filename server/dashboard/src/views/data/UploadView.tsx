@@ -3,7 +3,7 @@ import { TrainModel } from "@/actions/TrainModel";
 import { useWrite } from "@/api/cache";
 import { useDatasets } from "@/api/queries";
 import type { Shape } from "@/api/types";
-import { count, whole } from "@/format";
+import { count, sentence, whole } from "@/format";
 import { to } from "@/links";
 import { Card } from "@/ui/Card";
 import { Figures } from "@/ui/Facts";
@@ -20,6 +20,9 @@ import { add, useProposal } from "./useProposal";
 import { choose } from "./uses";
 
 const UNNAMED = "_proposal";
+
+/** Unless it begins with the name of a file, which keeps its case. */
+const asSentence = (note: string) => (/^[a-z]+ /.test(note) ? sentence(note) : note);
 
 export function UploadView() {
   const { dataset = "" } = useParams();
@@ -68,19 +71,6 @@ function Upload({ dataset, datasets }: { dataset: string; datasets: Shape<"Datas
       />
       {draft.files.length > 0 && (
         <div className="beside">
-          <Form className="card stack" onSubmit={() => isChecked && adding.mutate()}>
-            <UploadFields {...{ form, datasets, isNew }} isRefused={proposal.isError} />
-            <Problem of={adding.error} />
-            <button type="submit" className="primary" disabled={!isChecked || adding.isPending}>
-              {adding.isPending
-                ? "Adding…"
-                : isChecked
-                  ? `Add ${count(proposal.data.records, "record")}`
-                  : proposal.isFetching
-                    ? "Checking…"
-                    : "Add"}
-            </button>
-          </Form>
           <Card
             title={isNew ? "Proposed schema" : `Checked against ${addition.dataset}`}
             lead={isNew && "Columns can be added later, but their uses stay as they are set here."}
@@ -95,7 +85,7 @@ function Upload({ dataset, datasets }: { dataset: string; datasets: Shape<"Datas
                       person. If one says whom a row is about, choose it.
                     </Notice>
                   )}
-                  <Notes of={found.notes} />
+                  <Notes of={found.notes.map(asSentence)} />
                   <SchemaTable
                     schema={found.schema}
                     onChange={
@@ -113,6 +103,19 @@ function Upload({ dataset, datasets }: { dataset: string; datasets: Shape<"Datas
               </button>
             )}
           </Card>
+          <Form className="card stack" onSubmit={() => isChecked && adding.mutate()}>
+            <UploadFields {...{ form, datasets, isNew }} isRefused={proposal.isError} />
+            <Problem of={adding.error} />
+            <button type="submit" className="primary" disabled={!isChecked || adding.isPending}>
+              {adding.isPending
+                ? "Adding…"
+                : isChecked
+                  ? `Add ${count(proposal.data.records, "record")}`
+                  : proposal.isFetching
+                    ? "Checking…"
+                    : "Add"}
+            </button>
+          </Form>
         </div>
       )}
     </>
@@ -136,7 +139,7 @@ function Done({ added, onMore }: { added: Shape<"Added">; onMore: () => void }) 
   return (
     <Card title={`Added to ${added.dataset}`}>
       <Counts of={added} />
-      <Notes of={added.notes} />
+      <Notes of={added.notes.map(asSentence)} />
       <div className="row">
         <TrainModel dataset={added.dataset} />
         <button type="button" onClick={onMore}>

@@ -2,11 +2,12 @@ import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { useWrite } from "@/api/cache";
 import type { Shape } from "@/api/types";
-import { count, duration, some, whole } from "@/format";
+import { count, duration, some, whole, words } from "@/format";
 import { to } from "@/links";
 import { Dialog } from "@/ui/Dialog";
 import { Facts, Figures } from "@/ui/Facts";
-import { Notes, Notice, Problem } from "@/ui/Notice";
+import { Notes, Problem } from "@/ui/Notice";
+import { doomedIn } from "./marks";
 import { type Foresight, file, idsOf, isAudited } from "./order";
 
 export function DryRun(foresight: Foresight) {
@@ -29,12 +30,14 @@ export function DryRun(foresight: Foresight) {
         </h2>
       </div>
       {plan.records > 0 && <Cost {...foresight} />}
+      <Notes tone="warn" of={warningsOf(foresight)} />
       <Facts
         of={{
           "Found in": names(
             trace.sources.map((source) => `${source.name} (${whole(source.records)})`),
             4,
           ),
+          Destroys: names(kindsIn(trace)),
           Revokes: names(plan.revoked.map((one) => `${one.model}:${one.version}`)),
           Moves: names(
             plan.revoked
@@ -53,7 +56,6 @@ export function DryRun(foresight: Foresight) {
           ),
         }}
       />
-      <Notes tone="warn" of={warningsOf(foresight)} />
       <Notes of={plan.notes} />
       <div className="decision">
         <button
@@ -120,8 +122,15 @@ function names(all: string[], most = 8) {
   );
 }
 
+/** The graph draws no score and no audit, though each is a stage too. */
+function kindsIn(trace: Shape<"Trace">) {
+  const kinds = Map.groupBy(doomedIn(trace), ({ kind }) => kind);
+  return [...kinds].map(([kind, own]) => `${words(kind)} (${whole(own.length)})`);
+}
+
 function warningsOf({ trace, plan }: Foresight) {
-  const unmatched = plan.unmatched.flatMap(({ id }) => id ?? []);
+  // In quotes, so that a stray space shows.
+  const unmatched = plan.unmatched.flatMap(({ id }) => (id ? JSON.stringify(id) : []));
   const told = (names: string[] | undefined, text: string) =>
     names?.length ? `${text}: ${some(names)}.` : null;
   return [
@@ -134,7 +143,8 @@ function warningsOf({ trace, plan }: Foresight) {
   ];
 }
 
-function Confirmation({ order, plan, onClose }: Foresight & { onClose: () => void }) {
+function Confirmation({ onClose, ...foresight }: Foresight & { onClose: () => void }) {
+  const { order, plan } = foresight;
   const [, navigate] = useLocation();
   const open = ([first, ...rest]: Shape<"Erasure">[]) =>
     navigate(first?.id && !rest.length ? to.request(first.id) : "/requests");
@@ -162,7 +172,8 @@ function Confirmation({ order, plan, onClose }: Foresight & { onClose: () => voi
         {plan.sites?.length ? ", besides whatever the sites hold" : ""}. The same data cannot be
         added again until an admin allows it.
       </p>
-      <Notice tone="warn">It cannot be cancelled or undone.</Notice>
+      <Notes of={plan.notes} />
+      <Notes tone="warn" of={[...warningsOf(foresight), "It cannot be cancelled or undone."]} />
       <Problem of={forget.error} />
     </Dialog>
   );

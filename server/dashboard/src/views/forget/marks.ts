@@ -1,15 +1,15 @@
+import type { Shape } from "@/api/types";
 import { whole } from "@/format";
 import type { Emphasis } from "@/graph/emphasis";
 import type { Graph } from "@/graph/graph";
 import type { Foresight } from "./order";
 
+export const doomedIn = ({ stages, exports }: Shape<"Trace">) =>
+  [...stages, ...exports].filter(({ state }) => state !== "destroyed");
+
 /** The trace tells where the data is, and the dry run what becomes of each version. */
 export function marksOf(graph: Graph, { trace, plan }: Foresight): Emphasis {
-  const doomed = new Set(
-    [...trace.stages, ...trace.exports]
-      .filter(({ state }) => state !== "destroyed")
-      .map(({ id }) => id),
-  );
+  const doomed = new Set(doomedIn(trace).map(({ id }) => id));
   const taken = new Map(trace.sources.map((one) => [`${one.dataset} ${one.name}`, one.records]));
   const revoked = new Map(plan.revoked.map((one) => [`${one.model}:${one.version}`, one]));
   const [lit, remarks] = [new Set<string>(), new Map<string, string>()];
@@ -17,7 +17,10 @@ export function marksOf(graph: Graph, { trace, plan }: Foresight): Emphasis {
     const records = node.kind === "source" && taken.get(`${node.dataset} ${node.name}`);
     const revocation = node.kind === "version" && revoked.get(node.name);
     const stages = node.kind === "export" ? [Number(node.id.split(":")[1])] : (node.stages ?? []);
-    if (records) remarks.set(node.id, `${whole(records)} of ${whole(node.records)} to erase`);
+    if (records) {
+      const share = records < node.records ? `${whole(records)} of` : "all";
+      remarks.set(node.id, `${share} ${whole(node.records)} to erase`);
+    }
     if (revocation) remarks.set(node.id, revocation.withdrawn ? "to withdraw" : "to revoke");
     if (node.kind === "export" && stages.some((id) => doomed.has(id)))
       remarks.set(node.id, "to destroy");

@@ -69,7 +69,7 @@ function Impact({ scores, measure, sources, shards, notes }: Shape<"Impact">) {
       <Card title="Sources" lead={lead}>
         <Parts
           noun="Source"
-          cost="Forgetting it"
+          cost="Training to forget it"
           parts={sources.map((one) => ({
             ...one,
             name: one.source,
@@ -80,7 +80,7 @@ function Impact({ scores, measure, sources, shards, notes }: Shape<"Impact">) {
       <Card title="Shards" lead={lead}>
         <Parts
           noun="Shard"
-          cost="Forgetting a record"
+          cost="Training to forget a record"
           parts={shards.map((one) => ({ ...one, name: shardName(one), why: "nothing is left" }))}
         />
       </Card>

@@ -54,8 +54,6 @@ export function LogView() {
                 rows={entries.filter(matches)}
                 columns={[
                   ["Entry", ({ number }) => <span className="muted">{number}</span>],
-                  ["Time", ({ at }) => <span className="unbroken">{moment(at)}</span>],
-                  ["By", ({ actor }) => <span className="unbroken">{actor ?? NONE}</span>],
                   [
                     "Action",
                     ({ action }) => (
@@ -64,6 +62,8 @@ export function LogView() {
                       </Badge>
                     ),
                   ],
+                  ["Time", ({ at }) => <span className="unbroken">{moment(at)}</span>],
+                  ["By", ({ actor }) => <span className="unbroken">{actor ?? NONE}</span>],
                   ["Details", (entry) => <Details key={entry.number} {...entry} />],
                 ]}
               />

@@ -4,6 +4,8 @@ import { Meter } from "@/ui/Meter";
 import { Notes } from "@/ui/Notice";
 import { Table } from "@/ui/Table";
 
+type Continuation = Shape<"Sampled"> & { prompt: string };
+
 const MOST_CLASSES = 10;
 
 function verdictOf(one: Shape<"Prediction">) {
@@ -12,19 +14,50 @@ function verdictOf(one: Shape<"Prediction">) {
   );
 }
 
-export function Answer({ model, version, predictions, notes }: Shape<"Predictions">) {
-  const only = predictions.length === 1 ? predictions[0] : undefined;
-  const chances = Object.entries(only?.probabilities ?? {}).sort(([, a], [, b]) => b - a);
+const DEGRADED =
+  "Only some of its stages answered, since an erasure is under way. The whole model may say otherwise.";
+
+export function Answer(answer: Shape<"Predictions"> | Continuation) {
   return (
     <div className="stack">
       <div>
         <p className="muted small">
-          {model}:{version} says
+          {answer.model}:{answer.version} says
         </p>
-        <h2 className="verdict">
-          {only ? verdictOf(only) : count(predictions.length, "prediction")}
-        </h2>
+        {"text" in answer ? <Sample {...answer} /> : <Verdict {...answer} />}
       </div>
+      {"predictions" in answer && <Chances {...answer} />}
+      <Notes tone="warn" of={[answer.degraded ? DEGRADED : null]} />
+      <Notes of={answer.notes} />
+    </div>
+  );
+}
+
+function Sample({ prompt, text }: Continuation) {
+  return (
+    <pre className="sample">
+      <span className="muted">{prompt}</span>
+      {text}
+    </pre>
+  );
+}
+
+function Verdict({ predictions }: Shape<"Predictions">) {
+  const [first] = predictions;
+  return (
+    <h2 className="verdict">
+      {first && predictions.length === 1
+        ? verdictOf(first)
+        : count(predictions.length, "prediction")}
+    </h2>
+  );
+}
+
+function Chances({ predictions }: Shape<"Predictions">) {
+  const only = predictions.length === 1 ? predictions[0] : undefined;
+  const chances = Object.entries(only?.probabilities ?? {}).sort(([, a], [, b]) => b - a);
+  return (
+    <>
       {chances.length > 0 && (
         <Table
           label="Probabilities"
@@ -54,7 +87,6 @@ export function Answer({ model, version, predictions, notes }: Shape<"Prediction
           ]}
         />
       )}
-      <Notes of={notes} />
-    </div>
+    </>
   );
 }

@@ -3,7 +3,7 @@ import { Boxes } from "lucide-react";
 import { Link, useLocation, useParams } from "wouter";
 import { useRefreshAt } from "@/api/cache";
 import { api, body, everyPage } from "@/api/client";
-import { CALM, useVersion } from "@/api/queries";
+import { CALM, isWithheld, useVersion } from "@/api/queries";
 import type { Shape } from "@/api/types";
 import { to } from "@/links";
 import { Empty } from "@/ui/Empty";
@@ -27,6 +27,9 @@ const TABS = {
   predict: { name: "Predict", Tab: Predict },
 };
 
+const WITHHELD =
+  "Some of its stages are withheld until a site has answered an erasure. Meanwhile the other shards predict, and it cannot be downloaded.";
+
 export function ModelView() {
   const { model: name = "", version: ref = "latest", tab = "overview" } = useParams();
   const [, navigate] = useLocation();
@@ -45,6 +48,7 @@ export function ModelView() {
   const listed = versions.find((one) => String(one.version) === number);
   const detail = useVersion({ model: name, version: number }, versions.length > 0);
   useRefreshAt(listed?.status);
+  const waits = listed?.status === "ready" && detail.data && isWithheld(detail.data);
   const { Tab } = TABS[tab as keyof typeof TABS] ?? TABS.overview;
   const actions = model && listed && (
     <>
@@ -54,7 +58,9 @@ export function ModelView() {
         options={versionOptions(versions)}
         onChange={(next) => navigate(to.model(name, next, tab))}
       />
-      {listed.status === "ready" && !model.closed && <Downloads key={number} version={listed} />}
+      {listed.status === "ready" && listed.labels.length > 0 && !model.closed && !waits && (
+        <Downloads key={number} version={listed} />
+      )}
     </>
   );
   return (
@@ -80,7 +86,10 @@ export function ModelView() {
                   </Link>
                 ))}
               </nav>
-              <Notes tone="warn" of={[listed && ending(listed), listed?.alert]} />
+              <Notes
+                tone="warn"
+                of={[listed && ending(listed), waits ? WITHHELD : null, listed?.alert]}
+              />
               <Loaded query={detail}>
                 {(found) => (
                   <Tab

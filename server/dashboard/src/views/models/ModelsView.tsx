@@ -52,7 +52,7 @@ export function ModelsView() {
                     ),
                   ],
                   ["Dataset", (one) => <Link href={to.dataset(one.dataset)}>{one.dataset}</Link>],
-                  ["Architecture", (one) => one.recipe.arch],
+                  ["Architecture", (one) => <span className="unbroken">{one.recipe.arch}</span>],
                   ["Shards", (one) => one.recipe.shards, "number"],
                   [
                     "Slices",

@@ -96,7 +96,7 @@ function Summary({ version }: { version: Shape<"VersionDetail"> }) {
           ...(headline && { [METRICS[headline]]: score(headline, scores?.[headline]) }),
           [recipe.epsilon ? "Noisy count" : "Records"]: whole(version.records),
           Stages: whole(version.stages_total),
-          Epsilon: epsilon && figure(epsilon),
+          [version.labels.length > 1 ? "ε for each label" : "Epsilon"]: epsilon && figure(epsilon),
         }}
       />
       <Facts
@@ -118,7 +118,9 @@ function Summary({ version }: { version: Shape<"VersionDetail"> }) {
           ),
           Tags: some(Object.entries(version.tags).map((tag) => tag.join("="))),
           Device: version.device === "cuda" ? "GPU" : "CPU",
-          Digest: version.digest && <code className="digest">{version.digest}</code>,
+          Digest: version.digest && version.labels.length > 0 && (
+            <code className="digest">{version.digest}</code>
+          ),
         }}
       />
     </Card>

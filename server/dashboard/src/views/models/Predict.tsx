@@ -11,9 +11,11 @@ import { FileDrop } from "@/ui/FileDrop";
 import { Loaded } from "@/ui/Loaded";
 import { Problem } from "@/ui/Notice";
 import { Answer } from "./Answer";
+import { Previews } from "./Previews";
 import type { TabProps } from "./tabs";
 
 const PREDICT = "/v1/models/{model}/versions/{version}/predict";
+const SAMPLE = "/v1/models/{model}/versions/{version}/sample";
 const INPUTS = { number: { type: "number", step: "any" }, date: { type: "date" }, category: {} };
 
 export function Predict({ model, version }: TabProps) {
@@ -47,7 +49,7 @@ export function Predict({ model, version }: TabProps) {
 function Trial({ schema, path }: { schema: Shape<"Schema">; path: Ref }) {
   const [row, setRow] = useState<Record<string, string>>({});
   const [files, setFiles] = useState<File[]>([]);
-  const { columns = [], kind, text_column } = schema;
+  const { columns = [], kind, task, text_column } = schema;
   const predict = useMutation({
     mutationFn(given: File[]) {
       const names = text_column ? [text_column] : columns.map(({ name }) => name);
@@ -60,6 +62,13 @@ function Trial({ schema, path }: { schema: Shape<"Schema">; path: Ref }) {
       );
     },
   });
+  const sample = useMutation({
+    async mutationFn(prompt: string) {
+      const sampling = { prompt, length: 300, temperature: 0.8 };
+      return { ...(await body(api.POST(SAMPLE, { params: { path }, body: sampling }))), prompt };
+    },
+  });
+  const latest = sample.submittedAt > predict.submittedAt ? sample : predict;
   function tryOn(given: File[]) {
     setFiles(given);
     predict.mutate(given);
@@ -95,9 +104,20 @@ function Trial({ schema, path }: { schema: Shape<"Schema">; path: Ref }) {
                 ))}
               </div>
             )}
-            <button type="submit" className="primary" disabled={predict.isPending}>
-              Predict
-            </button>
+            <div className="row">
+              <button type="submit" className="primary" disabled={latest.isPending}>
+                Predict
+              </button>
+              {task === "generate" && (
+                <button
+                  type="button"
+                  disabled={latest.isPending}
+                  onClick={() => sample.mutate(row[text_column ?? ""] ?? "")}
+                >
+                  Continue the text
+                </button>
+              )}
+            </div>
           </Form>
         )}
         <FileDrop
@@ -105,14 +125,15 @@ function Trial({ schema, path }: { schema: Shape<"Schema">; path: Ref }) {
           onChange={tryOn}
           hint={kind === "image" ? "Images, or a zip of them" : "For many rows at once"}
         />
+        {kind === "image" && <Previews files={files} />}
       </Card>
       <section className="card stack spread" aria-label="The answer" aria-live="polite">
-        <Problem of={predict.error} />
-        {predict.data && <Answer {...predict.data} />}
-        {!predict.data && !predict.error && (
+        <Problem of={latest.error} />
+        {latest.data && <Answer {...latest.data} />}
+        {!latest.data && !latest.error && (
           <Empty
             Icon={Sparkles}
-            title={predict.isPending ? "Predicting…" : "The answer appears here"}
+            title={latest.isPending ? "Predicting…" : "The answer appears here"}
           >
             The registry keeps nothing of what you ask.
           </Empty>

@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import { useWrite } from "@/api/cache";
 import { api, body, everyPage } from "@/api/client";
 import type { Shape } from "@/api/types";
-import { day, figure, percent, some } from "@/format";
+import { day, figure, NONE, percent, some } from "@/format";
 import { to } from "@/links";
 import { useRole } from "@/session/holder";
 import { Card } from "@/ui/Card";
@@ -28,26 +28,48 @@ export function Ledgers({ datasets }: { datasets: string[] }) {
   });
   if (ledgers.some((ledger) => ledger.isPending))
     return <Loaded query={{ data: undefined, error: null, refetch() {} }}>{() => null}</Loaded>;
-  const all = ledgers.map((query, at) => ({ query, dataset: datasets[at] as string }));
-  const inUse = all.filter(({ query: { data } }) => data?.releases || data?.budget);
-  const cards = (some: typeof all) =>
-    some.map(({ query: { data, error }, dataset }) => (
-      <Card
-        key={dataset}
-        title={dataset}
-        lead={data && `For each ${data.unit}, at δ = ${data.delta.toExponential()}`}
-        actions={data && <BudgetForm ledger={data} />}
-      >
-        {data ? <Ledger {...data} /> : <Notice>{error?.message}</Notice>}
-      </Card>
-    ));
+  const idle = ledgers.flatMap(({ data }) => (data && !data.releases && !data.budget ? data : []));
   return (
     <>
-      {cards(inUse)}
-      {inUse.length < all.length && (
-        <div className="halves">{cards(all.filter((one) => !inUse.includes(one)))}</div>
+      {ledgers.map(
+        ({ data, error }, at) =>
+          (!data || !idle.includes(data)) && (
+            <Card
+              key={datasets[at]}
+              title={datasets[at]}
+              lead={data && termsOf(data)}
+              actions={data && <BudgetForm ledger={data} />}
+            >
+              {data ? <Ledger {...data} /> : <Notice>{error?.message}</Notice>}
+            </Card>
+          ),
       )}
+      {idle.length > 0 && <Idle ledgers={idle} />}
     </>
+  );
+}
+
+const termsOf = ({ unit, delta }: Shape<"Ledger">) =>
+  `For each ${unit}, at δ = ${delta.toExponential()}`;
+
+function Idle({ ledgers }: { ledgers: Shape<"Ledger">[] }) {
+  const maySet = useRole();
+  return (
+    <Card
+      title="Nothing spent"
+      lead="These datasets have no budget, and no private model has been released from them."
+    >
+      <Table
+        label="Datasets with nothing spent"
+        rows={ledgers}
+        most={8}
+        columns={[
+          ["Dataset", ({ dataset }) => <Link href={to.dataset(dataset)}>{dataset}</Link>],
+          ["No ε covers", ({ uncovered }) => some(uncovered) || NONE],
+          maySet && ["Budget", (one) => <BudgetForm key={one.dataset} ledger={one} />, "number"],
+        ]}
+      />
+    </Card>
   );
 }
 
@@ -57,13 +79,6 @@ function Ledger({ dataset, epsilon, budget, releases, uncovered }: Shape<"Ledger
       tone={releases ? "warn" : "plain"}
     >{`No epsilon covers ${some(uncovered)}, which had versions with no guarantee.`}</Notice>
   );
-  if (!releases && !budget)
-    return (
-      <p className="muted">
-        No private model has been released from it
-        {uncovered.length ? `, and no epsilon covers ${some(uncovered)}` : ""}.
-      </p>
-    );
   const share = budget ? epsilon / budget.epsilon || 0 : 0;
   return (
     <div className="halves">

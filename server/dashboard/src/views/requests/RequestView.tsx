@@ -116,7 +116,7 @@ function Succession({ model, version, successor, withdrawn, aliases }: Shape<"Re
     ? "withdrawn, with no successor"
     : aliases.length
       ? "its successor is being built"
-      : "it had no alias";
+      : "no successor, since it had no alias";
   return (
     <p>
       <Link href={to.model(model, version)}>
@@ -130,7 +130,7 @@ function Succession({ model, version, successor, withdrawn, aliases }: Shape<"Re
           </Link>
         </>
       ) : (
-        <span className="muted small">{without}</span>
+        <span className="muted small">· {without}</span>
       )}
     </p>
   );

@@ -71,9 +71,6 @@ function Sites({ rows }: { rows: Shape<"Site">[] }) {
           columns={[
             ["Site", ({ name }) => <strong className="unbroken">{name}</strong>],
             ["Status", ({ status }) => <Status of={status} />],
-            ["Since", ({ since }) => <span className="unbroken">{fromNow(since)}</span>],
-            ["Dataset", ({ dataset }) => <Link href={to.dataset(dataset)}>{dataset}</Link>],
-            ["Label", ({ label }) => <SecurityLabel name={label} />],
             [
               "Waiting erasures",
               ({ open_erasures: open }) =>
@@ -89,7 +86,10 @@ function Sites({ rows }: { rows: Shape<"Site">[] }) {
                   NONE
                 ),
             ],
-            ["Round", ({ round }) => round ?? NONE, "number"],
+            ["Round", ({ round }) => round ?? NONE],
+            ["Since", ({ since }) => <span className="unbroken">{fromNow(since)}</span>],
+            ["Dataset", ({ dataset }) => <Link href={to.dataset(dataset)}>{dataset}</Link>],
+            ["Label", ({ label }) => <SecurityLabel name={label} />],
             ["Records", ({ records }) => whole(records), "number"],
           ]}
         />

@@ -32,7 +32,7 @@ export function JobsView() {
                   ["Job", (job) => <Link href={to.job(job.id)}>Job {job.id}</Link>],
                   ["Kind", kindOf],
                   ["Status", (job) => <Status of={job.status} />],
-                  ["Model", (job) => job.model ?? NONE],
+                  ["Model", (job) => <span className="unbroken">{job.model ?? NONE}</span>],
                   ["Dataset", (job) => job.dataset],
                   [
                     "Stages",

@@ -48,7 +48,7 @@ export function TrainView() {
   return (
     <Page
       title="Train a model"
-      lead="More shards and slices make a forget cheaper, and may cost some accuracy. "
+      lead="More shards and slices make a forget cheaper, and may cost some accuracy."
       back={["Training", "/jobs"]}
     >
       <Loaded query={useDatasets()}>
