@@ -14,7 +14,7 @@ from apple_clients.demo import hospitals, story
 from benchmarks.browser import chromium
 
 PICTURE = Path(__file__).parents[1] / "docs" / "dashboard.png"
-SCREEN = {"width": 1540, "height": 720}
+SCREEN = {"width": 1540, "height": 780}
 
 
 def furnish(registry: Client, folder: Path) -> None:

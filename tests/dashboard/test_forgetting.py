@@ -125,6 +125,32 @@ def test_a_source_is_forgotten_from_the_graph_and_a_refusal_is_explained(tab, re
     assert "north" not in tab.remembered() + repr(tab.addresses)
 
 
+def test_a_forget_needs_no_pointer_and_a_stray_enter_destroys_nothing(tab, registry, rows):
+    def enter_at(button):
+        target = tab.role("button", button, exact=True)
+        target.wait_for()
+        for _ in range(5):
+            if not target.evaluate("one => one.matches(':focus')"):
+                keyboard.press("Tab")
+        expect(target).to_be_focused()
+        keyboard.press("Enter")
+
+    keyboard = tab.page.keyboard
+    registry.fit(rows)
+    tab.go("/forget")
+    tab.field("Subject’s id").fill(PERSON)  # noqa: RUF001
+    keyboard.press("Enter")
+    expect(tab.role("region", "Dry run").get_by_role("heading")).to_be_focused()
+    enter_at("Forget…")
+    expect(tab.role("button", "Cancel")).to_be_focused()
+    keyboard.press("Enter")
+    expect(tab.page.locator("dialog")).to_have_count(0)
+    assert list(registry.erasures()) == []
+    enter_at("Forget…")
+    enter_at("Forget for good")
+    expect(tab.role("link", "Open the receipt")).to_be_visible()
+
+
 def test_an_estimate_says_what_it_covers(tab, registry, rows):
     def look_up():
         tab.page.reload()
@@ -148,6 +174,7 @@ def test_an_estimate_says_what_it_covers(tab, registry, rows):
 def test_a_note_keeps_the_case_of_a_name_and_is_repeated_before_the_forget(tab, registry, rows):
     registry.fit([row for row in rows if row.source == "north"])
     tab.go("/forget/source:1")
+    tab.page.reload()
     tab.press("Look up")
     tab.press("Forget…")
     expect(tab.role("dialog")).to_contain_text("risk:1 loses all its records")

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.support import patients
 from tests.support.browsing import NARROW
+from tests.support.registry import eventually
 
 pytestmark = pytest.mark.browser
 BY_SOURCE = {"arch": "linear", "place_by": "source", "shards": "each", "slices": 1, "min_steps": 0}
@@ -91,8 +92,7 @@ def test_the_graph_pans_and_zooms(tab):
     mouse.down()
     mouse.move(before["x"] + 10, before["y"] - 70, steps=4)
     mouse.up()
-    assert (frame()["x"], frame()["y"]) == pytest.approx(
-        (before["x"] - 40, before["y"] + 30), abs=1
-    )
+    moved = pytest.approx((before["x"] - 40, before["y"] + 30), abs=1)
+    eventually(lambda: (frame()["x"], frame()["y"]) == moved)
     tab.press("Zoom in")
-    assert frame()["width"] > 1.1 * before["width"]
+    eventually(lambda: frame()["width"] > 1.1 * before["width"])

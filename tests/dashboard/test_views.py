@@ -146,6 +146,19 @@ def test_a_model_that_waits_for_a_site_says_that_only_a_part_answered(full, open
     expect(tab.role("button", "Download")).to_have_count(0)
 
 
+def test_a_dry_run_does_not_spare_what_only_the_sites_can_tell(full, open_tab):
+    tab = open_tab(full.server)
+    tab.go("/forget")
+    tab.field("Subject’s id").fill("nobody-here")  # noqa: RUF001
+    tab.press("Look up")
+    tab.shows("Only the sites can tell")
+    expect(tab.boxes("[data-tone=warn]")).to_have_text(
+        ["north", "south", "internal/cohort-0", "joint:1"]
+    )
+    expect(tab.page.locator(".box[data-tone] [data-fate=kept]")).to_have_count(0)
+    assert tab.barriers() == []
+
+
 def test_a_budget_is_set_in_the_row_of_its_dataset(tab, registry, rows):
     registry.add_visits(rows)
     tab.go("/privacy")

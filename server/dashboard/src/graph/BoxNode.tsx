@@ -36,7 +36,7 @@ export function KindIcon({ of }: { of: Node }) {
 }
 
 export function BoxNode({ data: box }: NodeProps<FlowNode<Box>>) {
-  const { lit, tone, anew, selected, onSelect, onToggle } = use(CanvasContext);
+  const { lit, tone, amber, selected, onSelect, onToggle } = use(CanvasContext);
   const { id, group, members, first } = box;
   if (group && !members.length) {
     return (
@@ -47,7 +47,7 @@ export function BoxNode({ data: box }: NodeProps<FlowNode<Box>>) {
     );
   }
   const own = members.filter((node) => lit?.has(node.id));
-  const isAnew = own.every((node) => anew?.has(node.id));
+  const isAmber = own.every((node) => amber?.has(node.id));
   const name = group?.name ?? first.name;
   const face = (
     <>
@@ -73,7 +73,7 @@ export function BoxNode({ data: box }: NodeProps<FlowNode<Box>>) {
   return (
     <div
       className="box"
-      data-tone={own.length ? (isAnew ? "warn" : tone) : undefined}
+      data-tone={own.length ? (isAmber ? "warn" : tone) : undefined}
       data-dimmed={lit !== undefined && !own.length}
       data-revoked={members.every((node) => node.revoked)}
       data-group={group !== undefined}

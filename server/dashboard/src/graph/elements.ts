@@ -26,15 +26,15 @@ export function flowNodes({ boxes, headings }: Layout): Node[] {
 export function flowEdges(
   bundles: Bundle[],
   layout: Layout,
-  { lit, tone, anew }: Emphasis,
+  { lit, tone, amber }: Emphasis,
 ): Edge[] {
   const most = bundles.reduce((so, { records }) => Math.max(so, records), 1);
   const widest = bundles.length > 60 ? 1.5 : 3.5;
   const holding = (keeps: (node: { id: string; revoked?: boolean }) => unknown) =>
     new Set(layout.boxes.filter((box) => box.members.every(keeps)).map((box) => box.id));
-  const [revoked, rebuilt] = [
+  const [revoked, warned] = [
     holding((node) => node.revoked),
-    holding((node) => anew?.has(node.id)),
+    holding((node) => amber?.has(node.id)),
   ];
   const columns = new Map(layout.boxes.map((box) => [box.id, box.first.column]));
   const leaps = (start: string, end: string) =>
@@ -46,7 +46,7 @@ export function flowEdges(
       source: start,
       target: end,
       className: [
-        isLit ? (rebuilt.has(end) ? "warn" : tone) : lit && "dimmed",
+        isLit ? (warned.has(end) ? "warn" : tone) : lit && "dimmed",
         revoked.has(end) && "revoked",
       ]
         .filter(Boolean)

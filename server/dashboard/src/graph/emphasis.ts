@@ -6,8 +6,8 @@ export type Emphasis = {
   lit?: Set<string>;
   /** Of the lit nodes: they are connected to the selection, or an erasure reaches them. */
   tone?: "good" | "bad";
-  /** Lit nodes that were built in place of what was destroyed. */
-  anew?: Set<string>;
+  /** Lit nodes that were built in place of what was destroyed, or whose fate is still open. */
+  amber?: Set<string>;
   selected?: string;
   /** By a stage's id, where it is not simply kept or destroyed. */
   fates?: Map<number, Fate>;

@@ -33,7 +33,12 @@ export function ForgetView() {
           all.length ? (
             <Loaded query={{ ...lineage, data: graph }}>
               {(graph) => (
-                <Desk key={node} graph={graph} datasets={all.map(({ name }) => name)} node={node} />
+                <Desk
+                  key={graph.nodes.get(node)?.id}
+                  graph={graph}
+                  datasets={all.map(({ name }) => name)}
+                  node={node}
+                />
               )}
             </Loaded>
           ) : (
@@ -94,6 +99,7 @@ function Desk({ graph, datasets, node }: { graph: Graph; datasets: string[]; nod
             of={{
               kept: "A stage that stays",
               doomed: "One that saw the data, and will be destroyed",
+              waiting: Boolean(look.data?.plan.sites?.length) && "Up to the sites’ answers",
             }}
           />
         }

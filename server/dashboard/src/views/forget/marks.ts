@@ -1,7 +1,8 @@
 import type { Shape } from "@/api/types";
 import { whole } from "@/format";
 import type { Emphasis } from "@/graph/emphasis";
-import type { Graph } from "@/graph/graph";
+import { type Graph, reach } from "@/graph/graph";
+import type { Fate } from "@/ui/Cell";
 import type { Foresight } from "./order";
 
 export const doomedIn = ({ stages, exports }: Shape<"Trace">) =>
@@ -27,6 +28,23 @@ export function marksOf(graph: Graph, { trace, plan }: Foresight): Emphasis {
     if (remarks.has(node.id) || (!node.revoked && stages.some((id) => doomed.has(id))))
       lit.add(node.id);
   }
-  const fates = new Map([...doomed].map((id) => [id, "doomed" as const]));
-  return lit.size ? { lit, tone: "bad", fates, remarks } : {};
+  const fates = new Map<number, Fate>([...doomed].map((id) => [id, "doomed"]));
+  const doubtful = inDoubt(graph, plan).filter(({ id, revoked }) => !revoked && !lit.has(id));
+  for (const { id, kind, stages = [] } of doubtful) {
+    lit.add(id);
+    if (kind !== "shard") remarks.set(id, kind === "source" ? "to ask" : "may go");
+    for (const stage of stages) fates.set(stage, "waiting");
+  }
+  const amber = new Set(doubtful.map(({ id }) => id));
+  return lit.size ? { lit, tone: "bad", amber, fates, remarks } : {};
+}
+
+/** The sites that would be asked, and all that they feed. Only they know whom they hold. */
+function inDoubt(graph: Graph, { sites = [] }: Shape<"Erasure">) {
+  const asked = new Set(sites.map(({ dataset, site }) => `${dataset} ${site}`));
+  const own = [...graph.nodes.values()].filter(
+    ({ kind, dataset, name }) => kind === "source" && asked.has(`${dataset} ${name}`),
+  );
+  const ids = own.map(({ id }) => id);
+  return [...own, ...reach(graph, ids, "downstream")];
 }

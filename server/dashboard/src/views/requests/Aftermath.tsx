@@ -61,7 +61,7 @@ function marked(whole: Graph, revocations: Shape<"Revocation">[]) {
     }
     if (heir) anew.add(heir.id);
   }
-  const emphasis: Emphasis = { lit: new Set([...lit, ...anew]), tone: "bad", anew, fates };
+  const emphasis: Emphasis = { lit: new Set([...lit, ...anew]), tone: "bad", amber: anew, fates };
   const graph = partOf(
     whole,
     ({ id, kind, dataset }) =>
