@@ -21,6 +21,7 @@ _FORMATTED_NUMBER = re.compile(
     )\s*""",
     re.VERBOSE,
 )
+_FAILED_FORMULA = re.compile(r"\s*#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|SPILL|VALUE)!)\s*")
 _TYPESET = re.compile("[\xa0\u202f\u2018\u2019\u201c\u201d]")
 _MOST_CATEGORIES = 2000
 """A column with more holds codes or prose, where a likeness means little."""
@@ -36,6 +37,8 @@ class Doubts:
 
     def of_ids(self, cells: Cells) -> None:
         """A forget that names 1234567 would not find 1.234567E+06."""
+        doubt = "which looks like a failed formula; a forget by the true id will not find this row"
+        self._tell_first(cells, _FAILED_FORMULA.fullmatch, doubt)
         doubt = "which looks like a formatted number; ids are text, so a forget must spell it so"
         self._tell_first(cells, _FORMATTED_NUMBER.fullmatch, doubt)
 

@@ -114,13 +114,15 @@ def test_a_table_saved_another_way_gives_the_same_records(table):
 @pytest.mark.long
 def test_a_table_saved_another_way_gives_the_same_weights(table, client, tmp_path):
     published, rows, hints = table
+    mlp = {"slices": 1, "epochs": 1, "hidden": (8,)}
+    recipe = {"arch": "ridge", "buckets": 256} if "text_column" in hints else mlp
 
     def weights(name, saved):
         (path := tmp_path / f"{name}.csv").write_bytes(
             saved.encode() if isinstance(saved, str) else saved
         )
         client.add(name, path, **hints)
-        client.train(name, name, "cpu", shards=2, slices=1, epochs=1, hidden=(8,))
+        client.train(name, name, "cpu", shards=2, **recipe)
         return client.weights(name)
 
     expected = weights("published", published)
@@ -148,6 +150,12 @@ def notes_on(rows, **hints):
 def test_an_id_that_was_saved_as_a_number_is_told(spelt):
     notes = notes_on([["7", "a", "no"], [spelt, "b", "yes"]], subject_column="who")
     assert f'line 3: column "who" holds "{spelt}", which looks like a formatted number' in notes
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", "#DIV/0!"])
+def test_an_id_that_is_a_failed_formula_is_told(error):
+    notes = notes_on([["#7", "a", "no"], [error, "b", "yes"]], subject_column="who")
+    assert f'line 3: column "who" holds "{error}", which looks like a failed formula' in notes
 
 
 @pytest.mark.parametrize("slip", ["ASIAN", "Asian."])
