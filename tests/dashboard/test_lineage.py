@@ -73,9 +73,12 @@ def test_many_sources_fold_and_can_be_opened_and_searched_by_keyboard(tab):
 
 @pytest.mark.usefixtures("clinics")
 def test_the_grid_of_many_shards_scrolls_by_keyboard(registry, open_tab):
+    registry.train("risk", shards=60)
     tab = open_tab(registry.server, viewport=NARROW)
     tab.go("/models/risk")
     grid = tab.role("region", "Stages of each shard")
+    grid.focus()
+    expect(grid.get_by_role("listitem").last).not_to_be_in_viewport()
     grid.press("End")
     expect(grid.get_by_role("listitem").last).to_be_in_viewport()
     assert tab.barriers() == []
