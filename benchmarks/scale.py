@@ -26,7 +26,7 @@ MLP = {"arch": "mlp", "epochs": 1}
 BY_SUBJECT = {
     "`ridge`": {},
     "`mlp`, 20 shards": MLP | {"shards": 20},
-    "`mlp`, 4 shards": MLP,  # the default, whose shards take the most memory
+    "`mlp`, 4 shards": MLP | {"shards": 4},  # the default, whose shards take the most memory
 }
 BY_SOURCE = {
     "`ridge`": {},
@@ -69,14 +69,14 @@ def opened(home: Path) -> Iterator[Registry]:
 def train_and_forget(
     registry: Registry, models: dict[str, dict[str, Any]], kind: str, ids: list[str]
 ) -> None:
+    """As versions of one model, so that a forget builds only the newest again."""
     for number, (name, recipe) in enumerate(models.items()):
-        model, own = f"model-{number}", ids[number :: len(models)]
-        train = partial(registry.client.train, model, DATASET, "cpu", **recipe)
+        own = ids[number :: len(models)]
+        train = partial(registry.client.train, "risk", DATASET, "cpu", **recipe)
         registry.report(f"Train {name}", train)
         first, *others = (partial(registry.forget, **{f"{kind}s": [one]}) for one in own)
         first()  # it also reads the code that it imports
         registry.report(f"Forget a {kind} from it", *others)
-        registry.client.remove_alias(model, "latest")  # so that no later forget builds it again
 
 
 def heading(title: str) -> None:
