@@ -74,6 +74,11 @@ class Stash(Generic[Item]):
             for place in [place for place in self._kept if place[0] in names]:
                 self._remove(place)
 
+    def clear(self) -> None:
+        with self.lock:
+            for place in list(self._kept):
+                self._remove(place)
+
     def _remove(self, place: Place) -> None:
         kept = self._kept[place]
         kept.wipe()  # first, so that one that cannot be wiped is still listed

@@ -1,6 +1,6 @@
 """What the build graph asks of a kind of model. None of it is about forgetting."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache
@@ -116,11 +116,11 @@ class Prompt(Architecture[Encoded], Protocol):
 @runtime_checkable
 class Resident(Architecture[Encoded], Protocol):
     def resident(
-        self, slices: Sequence[Stored], form: Hashable, stash: Stash[Any], device: Device
+        self, slices: Sequence[Stored], last: Stage, stash: Stash[Any], device: Device
     ) -> AbstractContextManager[tuple[Encoded, NDArray[Any]]] | None:
-        """The examples and targets of a chain, by way of the stash. None if the recipe bars it.
+        """The examples and targets of the chain that ends in `last`, by way of the stash.
 
-        `form` stands for all the settings that the examples depend on.
+        None if the recipe bars it, or they would not fit.
         """
 
 

@@ -76,7 +76,7 @@ def _encoded(
 ) -> tuple[Any, NDArray[Any]]:
     slices = list(map(_ordered, chain.slices))
     if stash and slices and isinstance(model, Resident):
-        resident = model.resident(slices, chain.stages[0].family, stash, device)
+        resident = model.resident(slices, chain.stages[-1], stash, device)
         if resident is not None:
             return held.enter_context(resident)
     # Slices may differ in the features that they have cached.

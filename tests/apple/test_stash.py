@@ -38,3 +38,10 @@ def test_what_was_on_its_way_in_when_the_names_were_listed_is_not_kept():
     assert stash.fetch(("a", None), load, len) == "late"
     assert stash.fetch(("b", None), lambda: "early", len) == "early"
     assert stash.names() == {"b"}
+
+
+def test_clearing_wipes_all_and_frees_the_room():
+    stash, wiped = filled(10, a=4, b=4)
+    stash.clear()
+    stash.put(("c", None), "c", 10)
+    assert (stash.names(), wiped) == ({"c"}, ["a", "b"])

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from apple.models.features import input_width
 from apple_server import serving
 from apple_server.erasures import job as erase_job
 from apple_server.errors import StoreError
@@ -163,6 +164,21 @@ def test_with_no_room_nothing_is_kept_and_the_bits_are_the_same(
         registry.forget("visits", subjects=["patient-17"])
         assert registry.weights("risk") == resident
         assert not Stashes(crew.trainers[crew.device("auto")]).names()
+
+
+def test_a_shard_that_does_not_fit_is_not_kept_and_has_the_same_bits(
+    registry, crew, rows, twin, monkeypatch
+):
+    pool = crew.trainers[crew.device("auto")]
+    registry.fit(rows[:-1], shards=1)
+    width = input_width(registry.version("risk").recipe, registry.dataset("visits").schema_)
+    resident = twin(rows, shards=1)
+    monkeypatch.setattr(holder.Holder, "admit", lambda *_: 4 * width * (len(rows) - 1) * pool.size)
+    kept = Stashes(pool).names()
+    assert kept & blobs_of(registry)
+    registry.fit(rows, shards=1)
+    assert registry.weights("risk") == resident
+    assert Stashes(pool).names() <= kept
 
 
 def test_a_successor_whose_worker_comes_after_the_destruction_reads_the_new_slices(

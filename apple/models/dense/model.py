@@ -1,7 +1,7 @@
 """Training and asking dense layers, through the fused kernels."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from apple.backbones import features as backbone
 from apple.data.schema import Schema
 from apple.errors import RecipeError
-from apple.graph.plan import Shard
+from apple.graph.plan import Shard, Stage
 from apple.graph.schedule import schedule
 from apple.models import features
 from apple.models.architecture import Backend, Learned, Lesson, Stored
@@ -58,16 +58,20 @@ class Dense:
         return features.encode(rows, self.recipe, self.schema)
 
     def resident(
-        self, slices: Sequence[Stored], form: Hashable, stash: Stash[OnDevice], device: Device
+        self, slices: Sequence[Stored], last: Stage, stash: Stash[OnDevice], device: Device
     ) -> AbstractContextManager[tuple[OnDevice, NDArray[Any]]] | None:
         # Sparse inputs are chosen on the host, and a backbone's folder may change under its name.
         if self.recipe.sparsity or self.recipe.backbone:
+            return None
+        if last.seen * self.mlp.inputs * (1 if self.schema.image_shape else 4) > stash.room:
+            # It would be in memory twice, and would push all the others out and not stay itself.
+            stash.clear()
             return None
 
         def encode(rows: pa.Table) -> tuple[Examples, NDArray[Any]]:
             return self.encode(rows), features.targets(rows, self.schema)
 
-        return joined(slices, encode, form, stash, device)
+        return joined(slices, encode, last.family, stash, device)
 
     def backend(self, device: Device) -> Backend:
         trainer = kernel.backend(narrowed(self.mlp, self.recipe.sparsity), self.optimizer, device)

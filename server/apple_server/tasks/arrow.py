@@ -29,10 +29,28 @@ class Rows:
 
 def gather(blobs: Blobs, parts: Sequence[Rows], wanted: Members) -> pa.Table:
     """The parts must hold each of the wanted records once, in ascending order."""
-    tables, held = zip(*(part.read(blobs, wanted) for part in parts), strict=True)
-    if not np.array_equal(np.concatenate(held), wanted):
+    ((table, _),) = gather_in_runs(blobs, parts, wanted, len(parts))
+    return table
+
+
+def gather_in_runs(
+    blobs: Blobs, parts: Sequence[Rows], wanted: Members, length: int
+) -> list[tuple[pa.Table, Members]]:
+    """A table for each run of so many parts. While it is made, a run is in memory twice."""
+
+    def joined(run: Sequence[Rows]) -> tuple[pa.Table, Members]:
+        tables, held = zip(*(part.read(blobs, wanted) for part in run), strict=True)
+        return concatenated(tables).combine_chunks(), np.concatenate(held)
+
+    runs = [joined(parts[start : start + length]) for start in range(0, len(parts), length)]
+    if not np.array_equal(np.concatenate([held for _, held in runs]), wanted):
         raise LookupError("the parts do not hold the wanted records")
-    return pa.concat_tables(tables, promote_options="default").combine_chunks()
+    return runs
+
+
+def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
+    """They may differ in their columns."""
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def seal_table(blobs: Blobs, table: pa.Table, writer: str) -> Sealed:

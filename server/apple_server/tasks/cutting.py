@@ -13,8 +13,17 @@ from apple.graph.placement import shards_of, slices_of
 from apple.recipe import Recipe
 from apple_server.errors import StoreError
 from apple_server.storage.blobs import Blobs, Sealed
-from apple_server.storage.members import Members, union
-from apple_server.tasks.arrow import Rows, conform, gather, known_to, seal_table
+from apple_server.storage.members import Members, union, within
+from apple_server.tasks.arrow import (
+    Rows,
+    concatenated,
+    conform,
+    gather_in_runs,
+    known_to,
+    seal_table,
+)
+
+PARTS_IN_A_RUN = 16
 
 
 @dataclass(frozen=True)
@@ -50,10 +59,12 @@ def cut(
     blobs: Blobs, writer: str, parts: Sequence[Rows], wanted: dict[int, Members]
 ) -> Iterator[Cut]:
     """A blob for each wanted set."""
-    everyone = union(wanted.values())
-    table = gather(blobs, parts, everyone)
+    runs = gather_in_runs(blobs, parts, union(wanted.values()), PARTS_IN_A_RUN)
     for name, members in wanted.items():
-        rows = table.take(everyone.searchsorted(members))
+        places = [
+            (table, held.searchsorted(members[within(members, held)])) for table, held in runs
+        ]
+        rows = concatenated([table.take(own) for table, own in places if len(own)])
         yield Cut(name, seal_table(blobs, rows, writer), classes_in(rows))
 
 
