@@ -169,10 +169,9 @@ def test_with_no_room_nothing_is_kept_and_the_bits_are_the_same(
 def test_a_shard_that_does_not_fit_is_not_kept_and_has_the_same_bits(
     registry, crew, rows, twin, monkeypatch
 ):
-    pool = crew.trainers[crew.device("auto")]
+    pool, resident = crew.trainers[crew.device("auto")], twin(rows, shards=1)
     registry.fit(rows[:-1], shards=1)
     width = input_width(registry.version("risk").recipe, registry.dataset("visits").schema_)
-    resident = twin(rows, shards=1)
     monkeypatch.setattr(holder.Holder, "admit", lambda *_: 4 * width * (len(rows) - 1) * pool.size)
     kept = Stashes(pool).names()
     assert kept & blobs_of(registry)
