@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -40,14 +39,16 @@ class Cells:
 
     def __call__(self, rows: pa.Table, device: Device) -> NDArray[np.int8]:
         columns = sorted(self.schema.columns, key=lambda column: column.key)
-        read = [(rows[fields.feature(column)], column) for column in columns]
-        cells = [hash_N for one in read for hash_N in hashes(*one, self.recipe.number_bits)]
-        coarse = [next(hashes(*one, (PAIR_BITS,))) for one in read]
-        is_wide = math.comb(len(coarse), 2) > MOST_PAIRS
+        cells, coarse = [], []
+        for column in columns:
+            values = rows[fields.feature(column)]
+            cells += (own := list(hashes(values, column, self.recipe.number_bits)))
+            is_number = column.type == "number"
+            coarse.append(next(hashes(values, column, (PAIR_BITS,))) if is_number else own[0])
+        count, coarse_CN = len(coarse), np.array(coarse, np.uint64)
+        reach = MOST_PAIRS // count if math.comb(count, 2) > MOST_PAIRS else count - 1
         pairs = [
-            mix(coarse[one] * np.uint64(3) + coarse[other])
-            for one, other in combinations(range(len(coarse)), 2)
-            if not is_wide or other - one <= MOST_PAIRS // len(coarse)
+            mix(coarse_CN[:-gap] * np.uint64(3) + coarse_CN[gap:]) for gap in range(1, reach + 1)
         ]
         third = self.width // 3
         parts = (
@@ -80,12 +81,12 @@ class Grams:
 
 
 def _counted(tokens: list[NDArray[np.uint64]], rows: int, width: int) -> NDArray[np.float64]:
-    """Each token has a hash for every row."""
+    """Each item is a token, or several, with a hash for every row."""
     if not tokens:
         return np.zeros((rows, width))
-    bucket_NT, sign_NT = _signed(np.stack(tokens, axis=1), width)
-    bucket_NT += np.arange(rows)[:, None] * width
-    counts = np.bincount(bucket_NT.ravel(), sign_NT.ravel(), rows * width)
+    bucket_TN, sign_TN = _signed(np.vstack(tokens), width)
+    bucket_TN += np.arange(rows) * width
+    counts = np.bincount(bucket_TN.ravel(), sign_TN.ravel(), rows * width)
     return np.asarray(counts, np.float64).reshape(rows, width)
 
 
