@@ -53,11 +53,13 @@ class Database(Transactions):
     def scrub(self) -> None:
         """Empties the write-ahead log, which still holds the pages as they were."""
         with self._writing, closing(self._connect()) as connection:
+            # SQLite would go on waiting for an old reader's lock after new ones have taken it over.
+            connection.execute("PRAGMA busy_timeout = 0")
             deadline = time.monotonic() + PATIENCE_SECONDS
             while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 if time.monotonic() > deadline:
                     raise StoreError(f"Another program holds {self.path} open. Close it.")
-                time.sleep(0.005)
+                time.sleep(0.002)
 
     def vacuum(self) -> None:
         """Rewrites the file. A row that SQLite once moved leaves a copy that no delete zeroes."""
