@@ -25,8 +25,8 @@ from apple_clients import Client
 from benchmarks import visits
 from benchmarks.service import Service, serving
 
-CLIENTS, FORGETS = 32, 3
-WARM_UP_SECONDS, REST_SECONDS = 1, 2
+CLIENTS, FORGETS = 32, 5
+WARM_UP_SECONDS, REST_SECONDS = 1, 3
 MODELS = {"`ridge`": {}, "`mlp`, 20 shards": {"arch": "mlp", "shards": 20}}
 
 Span = tuple[float, float]
@@ -93,7 +93,7 @@ def report(name: str, answers: list[Answer], spans: list[Span]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds diabetes-130/")
-    parser.add_argument("--records", type=int, default=20_000)
+    parser.add_argument("--records", type=int, default=100_000)
     asked, errors = parser.parse_args(), set()
     print(f"| {CLIENTS} clients, {asked.records:,} records | Seconds | Requests | Errors ", end="")
     print("| p50 | p99 |\n" + "| --- " * 6 + "|")
@@ -112,7 +112,10 @@ def main() -> None:
             with asking(service, model, visits.first_row(asked.data)) as answers:
                 time.sleep(WARM_UP_SECONDS)
                 rest = span_of(time.sleep, REST_SECONDS)
-                forgets = [span_of(client.forget, dataset, subjects=[one]) for one in patients]
+                forgets = []
+                for patient in patients:
+                    time.sleep(REST_SECONDS)  # so that no request overlaps two of these
+                    forgets.append(span_of(client.forget, dataset, subjects=[patient]))
             assert client.version(model).version == 1 + FORGETS
             report(f"{name}, at rest", answers, [rest])
             report(f"{name}, during a forget", answers, forgets)

@@ -36,6 +36,7 @@ from apple_server.web.dependencies import Context
 from apple_server.web.idempotency import Idempotency
 from apple_server.web.rates import Rates
 from apple_server.web.sizes import Sizes
+from apple_server.web.turns import Turns
 from apple_server.web.uploads import DESCRIBED
 
 FEATURES = (
@@ -96,6 +97,7 @@ def create_app(context: Context) -> FastAPI:
     )
     app.state.context = context
     app.state.rates = Rates(limits())
+    app.state.turns = Turns()
     app.add_middleware(Idempotency)
     app.add_middleware(Sizes)
     app.state.traffic = Traffic()

@@ -1,6 +1,7 @@
 import operator
 import time
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
@@ -21,7 +22,7 @@ from apple_server.web.access import Anyone
 from apple_server.web.dependencies import CrewDep, SettingsDep, StoreDep
 from apple_server.web.downloads import attachment
 from apple_server.web.uploads import is_upload, parse_json, receive_upload, upload_body
-from apple_server.web.waiting import until
+from apple_server.web.waiting import OTHER_PROCESSES_SECONDS, until
 
 router = APIRouter(prefix="/models/{model}/versions/{version}", tags=["predictions"])
 
@@ -63,7 +64,9 @@ async def predict(
             )
     else:
         rows = parse_json(Rows, await request.body())
-        served, (predictions, notes) = await ask(partial(_predict_rows, rows))
+        served, (predictions, notes) = await ask(
+            partial(_predict_rows, rows), turn=request.app.state.turns.take
+        )
     return Predictions(**served.about(), predictions=predictions, notes=notes)
 
 
@@ -96,19 +99,24 @@ def _predict_rows(rows: Rows, ensemble: Ensemble) -> tuple[list[Prediction], lis
 
 
 async def _patiently(
-    view: View, settings: Settings, compute: Callable[[Ensemble], Result], wait: float = 0
+    view: View,
+    settings: Settings,
+    compute: Callable[[Ensemble], Result],
+    wait: float = 0,
+    turn: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
 ) -> tuple[Served, Result]:
     """Holds the request while the model has nothing clean, since that is usually brief."""
     if wait:
         with view.store.precedence.claim():
             await until(view.store, view.awaits_successor, operator.not_, wait)
-            return await _patiently(view, settings, compute)
+            return await _patiently(view, settings, compute, turn=turn)
     deadline = time.monotonic() + settings.hold_seconds
     while True:
         heard = view.store.news.count
         try:
-            return await run_in_threadpool(view.answer, compute)
+            async with turn():
+                return await run_in_threadpool(view.answer, compute)
         except UnavailableError:
             if time.monotonic() >= deadline:
                 raise
-            await view.store.news.after(heard, 0.05)
+            await view.store.news.after(heard, OTHER_PROCESSES_SECONDS)
