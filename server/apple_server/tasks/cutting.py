@@ -61,11 +61,16 @@ def cut(
     """A blob for each wanted set."""
     runs = gather_in_runs(blobs, parts, union(wanted.values()), PARTS_IN_A_RUN)
     for name, members in wanted.items():
-        places = [
-            (table, held.searchsorted(members[within(members, held)])) for table, held in runs
-        ]
-        rows = concatenated([table.take(own) for table, own in places if len(own)])
+        shares = (_share(table, held, members) for table, held in runs)
+        rows = concatenated([share for share in shares if share is not None])
         yield Cut(name, seal_table(blobs, rows, writer), classes_in(rows))
+
+
+def _share(table: pa.Table, held: Members, members: Members) -> pa.Table | None:
+    places = held.searchsorted(members[within(members, held)])
+    if not len(places):
+        return None
+    return table if len(places) == len(held) else table.take(places)
 
 
 def rewrite(

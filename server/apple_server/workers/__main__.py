@@ -1,5 +1,6 @@
 """A worker process: runs one task at a time, and sends back whatever the task yields."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -58,9 +59,11 @@ def _serve_one(connection: Connection) -> None:
 
 
 def _give_back_memory() -> None:
-    """Arrow keeps what it has freed, so an idle worker would hold the size of its last table."""
+    """Allocators keep what was freed, so an idle worker would hold the size of its last table."""
     if arrow := sys.modules.get("pyarrow"):
         arrow.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc has it
+        trim(0)
 
 
 def _serve_aside(connection: Connection) -> None:
