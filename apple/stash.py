@@ -76,8 +76,7 @@ class Stash(Generic[Item]):
 
     def clear(self) -> None:
         with self.lock:
-            for place in list(self._kept):
-                self._remove(place)
+            self.drop({name for name, _ in self._kept})
 
     def _remove(self, place: Place) -> None:
         kept = self._kept[place]

@@ -1,6 +1,6 @@
 """Tables of records in blobs, as Arrow streams under zstd."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,16 @@ from apple.models.conforming import conform, known_to
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, within
 
-__all__ = ["Rows", "conform", "gather", "known_to", "read_table", "seal_table"]
+__all__ = [
+    "Rows",
+    "concatenated",
+    "conform",
+    "gather",
+    "gather_in_runs",
+    "known_to",
+    "read_table",
+    "seal_table",
+]
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ def gather_in_runs(
     return runs
 
 
-def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
+def concatenated(tables: Iterable[pa.Table]) -> pa.Table:
     """They may differ in their columns."""
     return pa.concat_tables(tables, promote_options="default")
 

@@ -21,7 +21,7 @@ from apple.recipe import Device, Recipe
 from apple_server.storage.blobs import Blobs, Sealed
 from apple_server.storage.members import Members, union, within
 from apple_server.tasks.answering import scorable
-from apple_server.tasks.arrow import Rows, conform, gather, known_to, seal_table
+from apple_server.tasks.arrow import Rows, concatenated, conform, gather, known_to, seal_table
 from apple_server.tasks.training import read_checkpoint
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def ask_references(
     lineup = evidence.lineup(blobs)
     if lineup.too_few():
         return
-    tables = [lineup.rows, *evidence.tables(blobs, evidence.choice.others)]
-    rows = pa.concat_tables(tables, promote_options="default")
+    rows = concatenated([lineup.rows, *evidence.tables(blobs, evidence.choice.others)])
     models = train_references(recipe, evidence.schema, rows, references, device)
     for reference, model in zip(references, models, strict=True):
         yield reference, confidence(model, lineup.rows)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-import pyarrow as pa
-
 from apple.backbones import features
 from apple.backbones.files import pin
 from apple.data.schema import Schema
 from apple.recipe import Device, Recipe
 from apple_server.storage.blobs import Blobs, Sealed
-from apple_server.tasks.arrow import read_table, seal_table
+from apple_server.tasks.arrow import concatenated, read_table, seal_table
 
 
 def pin_backbone(recipe: Recipe, schema: Schema) -> Iterator[Recipe]:
@@ -30,7 +28,7 @@ def add_features(
     lacking = {block: table for block, table in tables if name not in table.column_names}
     if not lacking:
         return
-    rows = pa.concat_tables(lacking.values(), promote_options="default")
+    rows = concatenated(lacking.values())
     rest = features.as_column(features.of(rows, recipe, schema, device))
     made = {}
     for block, table in lacking.items():
