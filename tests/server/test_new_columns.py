@@ -1,9 +1,13 @@
 """With no id column, a row is still the same record once the schema has gained a column."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from safetensors.numpy import load
 
 from apple_clients import ApiError
+from apple_server.intake import former_ids, service
+from apple_server.tasks.intake import BLOCK_ROWS
 from tests.support import patients
 from tests.support.registry import SMALL
 
@@ -76,3 +80,59 @@ def test_duplicates_are_numbered_anew_in_each_file(registry, tmp_path):
     forget(registry, ROWS[0])
     gain(registry, WARD)
     assert registry.add("visits", *files, source="north").left_out == 2
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Does something once, in the midst of working out former ids. It fails if it must wait."""
+
+    def arrange(action):
+        usual, pending = former_ids.digests_without, [action]
+
+        def digests(*arguments):
+            if pending:
+                aside.submit(pending.pop()).result(60)
+            return usual(*arguments)
+
+        monkeypatch.setattr(former_ids, "digests_without", digests)
+
+    with ThreadPoolExecutor(1) as aside:
+        yield arrange
+
+
+def test_a_forget_does_not_wait_for_former_ids_and_its_row_stays_out(registry, meanwhile):
+    add(registry, ROWS)
+    gain(registry, WARD)
+    meanwhile(lambda: forget(registry, ROWS[0]))
+    assert add(registry, ROWS) == (0, 11, 1)
+
+
+def test_a_column_that_is_gained_during_an_upload_is_read_and_doubles_nothing(registry, meanwhile):
+    add(registry, ROWS[:4])
+    gain(registry, WARD)
+    add(registry, ROWS[4:8])
+    forget(registry, ROWS[4], ROWS[4].ward)
+    meanwhile(lambda: gain(registry, DAY))
+    assert add(registry, ROWS) == (4, 7, 1)
+    assert sum(bool(one.features.get("day")) for one in registry.records("visits")) == 4
+
+
+def test_former_ids_span_blocks_and_are_never_on_disk_in_the_clear(registry):
+    rows = [row.but(source="north") for row in patients.visits(BLOCK_ROWS + 1)]
+    add(registry, rows[-1:])
+    ((former_id,),) = registry.execute("SELECT id FROM record")
+    for column in (WARD, DAY):
+        gain(registry, column)
+    spooled = []
+
+    def look(*arguments):
+        spooled.extend(path.read_bytes() for path in (registry.home / "uploads").iterdir())
+        return usual(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        usual = service.Addition._admit
+        patch.setattr(service.Addition, "_admit", look)
+        assert add(registry, rows) == (BLOCK_ROWS, 1, 0)
+    assert max(map(len, spooled)) > 3 * len(rows) * 2 * len(former_id)
+    assert not any(former_id in content or b"north" in content for content in spooled)
+    assert not list((registry.home / "uploads").iterdir())

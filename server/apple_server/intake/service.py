@@ -30,9 +30,9 @@ from apple_server.erasures.reports import describe_erasure, dry_run
 from apple_server.erasures.selection import Match, Matches
 from apple_server.erasures.tombstones import Tombstones
 from apple_server.intake.arrivals import Arrivals
-from apple_server.intake.former_ids import former_rows
+from apple_server.intake.former_ids import former_arrivals
 from apple_server.intake.holders import Holders
-from apple_server.intake.sifting import Row, Sieve
+from apple_server.intake.sifting import Sieve
 from apple_server.intake.sources import Named, named_in, require_terms
 from apple_server.intake.storing import store_block
 from apple_server.storage.blobs import new_writer
@@ -75,9 +75,10 @@ class Addition:
                     else:
                         arrivals.append(piece)
                 repeated = arrivals.repeated()
-                former = former_rows(store, self.dataset, schemas, arrivals)
+                former = former_arrivals(store, self.dataset, schemas, arrivals, spool)
                 with store.db.read() if self.options.dry_run else store.db.write() as session:
-                    # Another upload may have given the dataset its schema in the meantime.
+                    # Meanwhile the dataset may have got its schema, or gained a column. Then the
+                    # rows and their former ids are others, and the upload is read again.
                     if self._schemas(session) in (schemas, [reading.schema]):
                         return self._admit(session, arrivals, repeated, former, reading)
 
@@ -99,7 +100,7 @@ class Addition:
         session: Session,
         arrivals: Arrivals,
         repeated: set[int],
-        former: Iterator[list[list[Row]]],
+        former: Sequence[Arrivals],
         reading: Reading,
     ) -> api.Added:
         options, dataset = self.options, dataset_named(session, self.dataset)
@@ -111,7 +112,7 @@ class Addition:
         tombstones = Tombstones(session, self.store.pseudonyms, dataset_id, has_ids)
         holders = Holders(session, self.caller, dataset_id, named.sources, options.replace)
         sieve = Sieve(holders, tombstones, repeated, options.replace)
-        admitted = list(map(sieve.sift, arrivals, former))
+        admitted = list(map(sieve.sift, arrivals, *former))
         notes = [*reading.notes, *self._remarks(sieve, named, has_ids)]
         gaining = {name: named.sources[name] for name in sieve.gains}
 

@@ -52,9 +52,9 @@ class Sieve:
     """For other sources, how many of the new records have an id that they use too."""
     _seen: dict[tuple[str, bytes], bytes] = field(default_factory=dict)
 
-    def sift(self, arrival: Arrival, former: Sequence[list[Row]]) -> NDArray[np.bool_]:
-        """`former` has its rows again for each set of ids that they once had."""
-        rows = rows_of(arrival)
+    def sift(self, arrival: Arrival, *as_then: Arrival) -> NDArray[np.bool_]:
+        """`as_then` has its rows again for each set of ids that they once had."""
+        rows, *former = map(rows_of, (arrival, *as_then))
         ids = ({row.id for row in named} for named in (rows, *former))
         holders = self.holders.of(ids, {row.source for row in rows})
         lines = zip(keys_of(arrival).tolist(), rows, *former, strict=True)
