@@ -32,3 +32,5 @@ class Profile:
     """For `weights` its class is `Averaged`. With None, sites cannot train it."""
     suits: Callable[[Schema, Settings], bool] = lambda _schema, _named: True
     """Whether it is a good default there, given the settings that are named."""
+    resident_row: Callable[[Recipe, Schema], int] | None = None
+    """Where its class is `Resident`, the bytes of a record's inputs on the device."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from apple.backbones.choice import backbone_settings
 from apple.data.schema import Schema
+from apple.models.features import input_width
 from apple.models.profile import Profile
 from apple.recipe import Recipe, Settings
 
@@ -43,6 +44,10 @@ def _problems(recipe: Recipe, schema: Schema) -> Iterator[str]:
         yield "With no buckets the categories would be lost. Raise `buckets`."
 
 
+def _row_bytes(recipe: Recipe, schema: Schema) -> int:
+    return input_width(recipe, schema) * (1 if schema.image_shape else 4)
+
+
 PROFILE = Profile(
     "apple.models.dense.model:Dense",
     _defaults,
@@ -53,4 +58,5 @@ PROFILE = Profile(
     reshapes=True,
     sites_send="weights",
     suits=lambda schema, named: schema.kind != "text" or "backbone" in named,
+    resident_row=_row_bytes,
 )

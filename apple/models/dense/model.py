@@ -23,6 +23,7 @@ from apple.models.dense import voting
 from apple.models.dense.resident import OnDevice, joined
 from apple.models.dense.sparse import narrowed, train_sparse
 from apple.models.features import Examples
+from apple.models.residence import is_resident, resident_bytes
 from apple.models.scaling import Scaling
 from apple.recipe import Device, Recipe
 from apple.stash import Stash
@@ -60,16 +61,14 @@ class Dense:
     def resident(
         self, slices: Sequence[Stored], last: Stage, stash: Stash[OnDevice], device: Device
     ) -> AbstractContextManager[tuple[OnDevice, NDArray[Any]]] | None:
-        # Sparse inputs are chosen on the host, and a backbone's folder may change under its name.
-        if self.recipe.sparsity or self.recipe.backbone:
-            return None
-        if last.seen * self.mlp.inputs * (1 if self.schema.image_shape else 4) > stash.room:
-            # It would be in memory twice, and would push all the others out and not stay itself.
-            stash.clear()
+        if not is_resident(self.recipe, self.schema, last.seen, stash.room):
+            if resident_bytes(self.recipe, self.schema, last.seen):
+                # It would be in memory twice, and push all the others out and not stay itself.
+                stash.clear()
             return None
 
         def encode(rows: pa.Table) -> tuple[Examples, NDArray[Any]]:
-            return self.encode(rows), features.targets(rows, self.schema)
+            return self.encode(rows, device), features.targets(rows, self.schema)
 
         return joined(slices, encode, last.family, stash, device)
 

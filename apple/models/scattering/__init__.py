@@ -2,7 +2,8 @@
 
 from apple.data.schema import Schema
 from apple.models.profile import Profile
-from apple.recipe import Settings
+from apple.models.scattering.shape import width
+from apple.recipe import Recipe, Settings
 
 
 def _defaults(schema: Schema, named: Settings) -> Settings:
@@ -17,6 +18,15 @@ def _defaults(schema: Schema, named: Settings) -> Settings:
     }
 
 
+def _row_bytes(recipe: Recipe, schema: Schema) -> int:
+    assert schema.image_shape
+    return 4 * width(schema.image_shape)
+
+
 PROFILE = Profile(
-    "apple.models.scattering.model:Scattering", _defaults, kinds=("image",), sites_send="weights"
+    "apple.models.scattering.model:Scattering",
+    _defaults,
+    kinds=("image",),
+    sites_send="weights",
+    resident_row=_row_bytes,
 )

@@ -12,25 +12,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-ANGLES = 8
-MAPS = 1 + 2 * ANGLES + ANGLES**2
-"""For each channel of an image. Each has a quarter of its sides."""
+from apple.models.scattering.shape import ANGLES, shrinking, width
+
+__all__ = ["scatter", "width"]
+
 GROUP = 3
 """How many maps are normalised together."""
-LONGEST_SIDE = 32
-"""A larger image is shrunk by a whole factor first."""
-
-
-def width(shape: tuple[int, int, int]) -> int:
-    sides = (math.ceil(side // _shrinking(side) / 4) for side in shape[:2])
-    return MAPS * shape[2] * math.prod(sides)
 
 
 def scatter(pixels_BHWC: Tensor) -> Tensor:
     """[images, width], with a mean square of 1 or less."""
     count, height, across, _ = pixels_BHWC.shape
     images_BCHW = pixels_BHWC.permute(0, 3, 1, 2) / 255
-    shrunk_BCHW = functional.avg_pool2d(images_BCHW, (_shrinking(height), _shrinking(across)))
+    shrunk_BCHW = functional.avg_pool2d(images_BCHW, (shrinking(height), shrinking(across)))
     planes_P1HW = shrunk_BCHW.flatten(0, 1)[:, None]
     fine_PAHW, coarse_PAHW = _modulus(planes_P1HW, 0), _modulus(planes_P1HW, 1)
     second = _modulus(fine_PAHW.flatten(0, 1)[:, None], 1)
@@ -39,10 +33,6 @@ def scatter(pixels_BHWC: Tensor) -> Tensor:
     maps += [_blurred(coarse_PAHW, 2), _blurred(second_PAHW, 2)]
     groups_BGS = torch.cat(maps, 1).reshape(count, -1, GROUP * maps[0][0, 0].numel())
     return functional.layer_norm(groups_BGS, groups_BGS.shape[2:], eps=1e-7).flatten(1)
-
-
-def _shrinking(side: int) -> int:
-    return -(-side // LONGEST_SIDE)
 
 
 def _modulus(planes_P1HW: Tensor, scale: int) -> Tensor:
