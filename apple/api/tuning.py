@@ -48,10 +48,17 @@ class Overheads(Body):
     device: Literal["cpu", "cuda"]
     kind: Literal["table", "image"]
     request: NonNegativeFloat = 0
+    """Until its job is at work."""
+    closing: NonNegativeFloat = 0
+    """To publish, to end the job and to answer."""
     record: NonNegativeFloat = 0
     """For each that is forgotten."""
     destruction: NonNegativeFloat = 0
-    """It goes on beside the training, so a long one hides it."""
+    """It follows a short training, and a long one hides it."""
+    block: NonNegativeFloat = 0
+    """More of the destruction, for each that changes, whatever its size."""
+    shard: NonNegativeFloat = 0
+    """For each that trains."""
     stage: NonNegativeFloat = 0
     slice: NonNegativeFloat = 0
     """For each that changes, whatever its size."""
@@ -60,7 +67,9 @@ class Overheads(Body):
     rewritten_cell: NonNegativeFloat = 0
     """Of the blocks that change."""
     loaded_cell: NonNegativeFloat = 0
-    """Of the shards that train, less the slices that are on the GPU already."""
+    """Of the shards that train, less the slices that the worker has already."""
+    loaded_column: NonNegativeFloat = 0
+    """For each column of those, each time that rows are encoded. An image is one."""
     sum: NonNegativeFloat = 0
     """For each of the sums from which `ridge` subtracts."""
 
@@ -74,6 +83,8 @@ class Launches(Body):
     """The seconds that a first step takes more, as to capture a graph."""
     shard_setup: NonNegativeFloat = 0
     """More of those, for each further shard."""
+    opening: NonNegativeFloat = 0
+    """The seconds of a task that no stage records, as to build a module and try a capture."""
 
 
 class Forgets(Body):

@@ -9,11 +9,9 @@ import torch
 
 from apple.models.nets.capture import Lane, needs_no_host
 from apple.models.nets.descent import Descent, Objective, Run, Tensors, Trained
+from apple.models.nets.settings import MOST_LANES
 from apple.recipe import Device
 from apple_kernels.scratch import Scratch
-
-MOST_LANES = 10
-"""Torch hands out 32 streams in turn, and keeps a cuBLAS workspace for each."""
 
 
 class Trainable(Protocol):

@@ -1,9 +1,12 @@
-"""The defaults and limits that the networks for images share. It imports no torch."""
+"""The defaults and limits that the networks share. It imports no torch."""
 
 from collections.abc import Iterator
 
 from apple.data.schema import Schema
 from apple.recipe import Recipe, Settings
+
+MOST_LANES = 10
+"""Torch hands out 32 streams in turn, and keeps a cuBLAS workspace for each."""
 
 
 def shortest_side(schema: Schema) -> int:

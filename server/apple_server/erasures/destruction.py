@@ -13,6 +13,9 @@ from apple_server.jobs.lease import Lease
 from apple_server.storage.store import Store
 from apple_server.storage.tables import Dataset, Stage, State, now
 
+HEAD_START_SECONDS = 0.1
+"""How long destruction gives way to a quick successor, and to the predictions that wait for it."""
+
 
 class Destruction:
     """Of what is tainted when it is made. Until `carry_out`, all of that can still be read.

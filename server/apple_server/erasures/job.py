@@ -14,7 +14,7 @@ from apple_server.audit.log import record
 from apple_server.audits.witness import Witness
 from apple_server.datasets.scores import queue_scoring
 from apple_server.erasures.asks import answered_among
-from apple_server.erasures.destruction import Destruction
+from apple_server.erasures.destruction import HEAD_START_SECONDS, Destruction
 from apple_server.graph.builder import Build, plan_all, provide_all
 from apple_server.graph.cohorts import RefusedError
 from apple_server.graph.slices import evict_unused
@@ -27,9 +27,6 @@ from apple_server.privacy.withdrawals import withdraw
 from apple_server.storage.tables import SYSTEM, Alias, Dataset, ErasureJob, Model, Version
 from apple_server.students.succession import succeed_students
 from apple_server.students.tables import is_student
-
-HEAD_START_SECONDS = 0.1
-"""How long destruction gives way to a quick successor, and to the predictions that wait for it."""
 
 _AWAITING_SUCCESSORS = (
     select(Version)

@@ -62,7 +62,7 @@ def plan(
         (matches,) = resolve(session, store.pseudonyms, datasets, [selection])
         require_placed(session, datasets, selection, matches)
         sites = [question.site for question in questions(session, datasets, selection)]
-        foresight = Foresight()
+        foresight = Foresight.of(store, crew)
         report = dry_run(session, matches, reason, sites, foresight).with_ids(selection)
         foresight.tell(report, store.home, crew)
         report.notes += foresee_audit(session, datasets, matches) if selection.audit else ()

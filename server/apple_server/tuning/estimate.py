@@ -5,17 +5,32 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from statistics import median
 
 import numpy as np
 
 from apple.api.tuning import Launches, Overheads, Tuning
+from apple_kernels.machine import cores
 from apple_server.erasures.blocks import TASK_ROWS
+from apple_server.erasures.destruction import HEAD_START_SECONDS
 from apple_server.graph.supply import EARLY_CUTS
+from apple_server.tuning.gpu import launching_seconds
 from apple_server.tuning.workload import Amendment, Step, Successor, Workload
 from apple_server.workers.crew import Crew
 
 ROWS_TO_A_THREAD = 1_024
 """`ridge` sums so many at once."""
+READING = 0.25
+"""The part of a block's rewriting that is reading it, as timed on made-up tables and images."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """In seconds after the request."""
+
+    published: float
+    """The last successor is there. Destruction may still be going on."""
+    done: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,7 @@ class Machine:
     crowding: Mapping[int, float] = field(default_factory=lambda: {1: 1.0})
     launches: Mapping[str, Launches] = field(default_factory=dict)
     overheads: Sequence[Overheads] = ()
+    cores: float = math.inf
 
     @classmethod
     def of(cls, crew: Crew, tuning: Tuning) -> "Machine":
@@ -34,46 +50,98 @@ class Machine:
             tuning.workers.crowding if tuning.workers else {1: 1.0},
             tuning.forgets.launches if tuning.forgets else {},
             tuning.forgets.overheads if tuning.forgets else (),
+            cores(),
         )
 
     def seconds(self, work: Workload) -> float:
-        """Successors are built in turn, while destruction goes on beside them."""
+        return self.moments(work).done
+
+    def moments(self, work: Workload) -> Moments:
+        """In the order of `erasures.job.erase`: the subtractions, then the successors in turn.
+
+        Blocks are rewritten beside the subtractions. The rest of the destruction begins once the
+        slices are cut and the successors have had their head start.
+        """
         devices = {successor.device for successor in work.successors}
         costs = self._costs(max(devices, default="cpu"), work.kind)
-        rebuilding = sum(self._successor(one, work.kind) for one in work.successors)
-        rows = sum(work.block_rows)
-        tasks = min(self.cutters, max(math.ceil(rows / TASK_ROWS), 1))
-        destroying = costs.destruction + costs.rewritten_cell * rows * work.row_cells / tasks
-        return costs.request + costs.record * work.records + max(rebuilding, destroying)
+        rows, blocks = sum(work.block_rows), len(work.block_rows)
+        rewriters = max(min(self.cutters, blocks, math.ceil(rows / TASK_ROWS)), 1)
+        rewriting = costs.rewritten_cell * rows * work.row_cells / rewriters
+
+        subtracting = sum(self._subtracting(one, work) for one in work.successors)
+        rewritten = min(rewriting, subtracting)
+        subtracting += self._delay(rewritten, 1, rewriters)
+        planned = costs.request + costs.record * work.records + subtracting
+
+        cutting = sum(self._cutting(one, work.kind) for one in work.successors)
+        building = sum(self._building(one, work.kind) for one in work.successors)
+        destroyed = min(cutting + HEAD_START_SECONDS, building)
+        trainers = max(map(self._trainers, work.successors), default=0)
+        swapping = costs.destruction + costs.block * blocks
+        for seconds, tasks in ((rewriting - rewritten, rewriters), (swapping, 1)):
+            delay = self._delay(min(seconds, max(building - destroyed, 0)), trainers, tasks)
+            building, destroyed = building + delay, destroyed + seconds + delay
+        return Moments(planned + building, planned + max(building, destroyed) + costs.closing)
 
     def _costs(self, device: str, kind: str) -> Overheads:
         fitting = [one for one in self.overheads if one.kind == kind]
         fitting.sort(key=lambda one: one.device != device)
         return fitting[0] if fitting else Overheads(device="cpu", kind="table")
 
-    def _successor(self, successor: Successor, kind: str) -> float:
+    def _delay(self, together: float, trainers: int, others: int) -> float:
+        """What each loses where there are too few cores for so many seconds of both."""
+        return together * max((min(trainers, self.cores) + others) / self.cores - 1, 0)
+
+    def _trainers(self, successor: Successor) -> int:
+        return min(len(successor.chains), self.workers if successor.device == "cpu" else 1)
+
+    def _subtracting(self, successor: Successor, work: Workload) -> float:
+        costs, count = self._costs(successor.device, work.kind), len(successor.amendments)
+        if not count:
+            return 0
+        # The rows to subtract are picked out of their blocks, which are no more than they are.
+        reading = READING * costs.rewritten_cell * work.row_cells
+        tasks = [
+            reading * sum(work.block_rows[: one.rows])
+            + self._amending(one, count)
+            + costs.sum * one.sums
+            for one in successor.amendments
+        ]
+        return self._on_workers(tasks) if successor.device == "cpu" else sum(tasks)
+
+    def _cutting(self, successor: Successor, kind: str) -> float:
         costs = self._costs(successor.device, kind)
-        cutting = side_by_side((costs.cut_cell * n for n in successor.cut_cells), self.cutters)
-        loads = [costs.loaded_cell * cells for cells in successor.loaded_cells]
-        count = len(successor.amendments)
-        tasks = [self._amending(one, count) + costs.sum * one.sums for one in successor.amendments]
+        tasks = (costs.slice + costs.cut_cell * cells for cells in successor.cut_cells)
+        return side_by_side(tasks, self.cutters)
+
+    def _building(self, successor: Successor, kind: str) -> float:
+        """With the cutting of its slices."""
+        costs, cutting = self._costs(successor.device, kind), self._cutting(successor, kind)
+        loaded = zip_longest(successor.loaded_cells, successor.loaded_columns, fillvalue=0)
+        loads = [costs.loaded_cell * cells + costs.loaded_column * n for cells, n in loaded]
         if successor.device == "cpu":
-            tasks += [
-                load + sum(self._on_one_core(step) for step in chain)
-                for load, chain in zip(loads, successor.chains, strict=True)
-            ]
-            training = side_by_side(tasks, self.workers) * self._crowding(len(tasks))
+            chains = zip(loads, successor.chains, strict=True)
+            training = self._on_workers(
+                [load + sum(map(self._on_one_core, chain)) for load, chain in chains]
+            )
         else:
-            training = sum(loads) + sum(tasks) + self._launches(successor)
-        stages, cuts = sum(map(len, successor.chains)), len(successor.cut_cells)
+            training = sum(loads) + launching_seconds(successor, self.launches)
+        shards, stages = len(successor.chains), sum(map(len, successor.chains))
         # A few slices are stored while their shards train.
-        early = cuts <= EARLY_CUTS and (successor.device != "cpu" or len(tasks) <= self.workers)
+        at_once = successor.device != "cpu" or shards <= self.workers
+        early = at_once and len(successor.cut_cells) <= EARLY_CUTS
         working = max(cutting, training) if early else cutting + training
-        return working + costs.stage * stages + costs.slice * cuts + successor.in_turn
+        return working + costs.shard * shards + costs.stage * stages + successor.in_turn
+
+    def _on_workers(self, tasks: Sequence[float]) -> float:
+        return side_by_side(tasks, self.workers) * self._crowding(len(tasks))
 
     def _on_one_core(self, step: Step) -> float:
-        seconds = min(step.seconds, (step.bound or step).seconds)
-        return seconds * step.left / self._crowding(step.shards)
+        """One recorded time may have been held up, so those of its peers have a say."""
+        return median(
+            min(one.seconds, (one.bound or one).seconds) * one.left / self._crowding(one.shards)
+            for one in (step, *step.peers)
+        )
 
     def _crowding(self, tasks: int) -> float:
         counts, factors = zip(*sorted(self.crowding.items()), strict=True)
@@ -84,28 +152,6 @@ class Machine:
         threads = min(has, math.ceil(one.rows / ROWS_TO_A_THREAD)) or 1
         summing = one.rows * one.row_seconds * had / self._crowding(had)
         return one.solving + summing * self._crowding(threads) / threads
-
-    def _launches(self, successor: Successor) -> float:
-        """A GPU takes the next step of every chain at once."""
-        like_it = self.launches.get(f"back end {successor.backend}", Launches())
-        own = self.launches.get(successor.arch, like_it)
-
-        def together(alone: Sequence[float]) -> float:
-            return own.shared * max(alone) + (1 - own.shared) * sum(alone)
-
-        def setup(shards: int) -> float:
-            return own.setup + own.shard_setup * (shards - 1) if shards else 0
-
-        def alone(step: Step) -> float:
-            # Another machine may have set up faster than this one does.
-            seconds = max(step.seconds - step.first * setup(len(step.launch)), step.seconds / 10)
-            seconds *= max(step.seen, 1) / max(together(step.launch), 1)
-            return min(seconds, alone(step.bound)) if step.bound else seconds
-
-        return setup(len(successor.chains)) + sum(
-            together([alone(step) * step.left for step in steps if step])
-            for steps in zip_longest(*successor.chains)
-        )
 
 
 def side_by_side(tasks: Iterable[float], workers: int) -> float:

@@ -1,6 +1,6 @@
 """The dry run's estimate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,20 +11,27 @@ from apple.errors import AppleError
 from apple_server.datasets.service import schema_of
 from apple_server.erasures.selection import Match
 from apple_server.privacy.withdrawals import Rebuild
+from apple_server.storage.store import Store
 from apple_server.students.tables import is_student
 from apple_server.tuning.estimate import Machine
 from apple_server.tuning.kept import read_tuning
-from apple_server.tuning.workload import UnknownTimeError, Workload
+from apple_server.tuning.workload import Keeping, UnknownTimeError, Workload
 from apple_server.workers.crew import Crew
 
 
 class Foresight:
     """Hears of each successor that a dry run finds."""
 
-    def __init__(self) -> None:
+    def __init__(self, keepings: Mapping[str, Keeping] | None = None) -> None:
+        self._keepings = keepings
         self.workloads: list[Workload] = []
         self._known = True
         self._stages: set[bytes] = set()
+
+    @classmethod
+    def of(cls, store: Store, crew: Crew) -> "Foresight":
+        sizes = {device: pool.size for device, pool in crew.trainers.items() if pool.keeps}
+        return cls({on: Keeping(store.holder.room // size, size) for on, size in sizes.items()})
 
     def expect(self, session: Session, match: Match, rebuilds: Sequence[Rebuild]) -> None:
         schema = schema_of(session, match.dataset)
@@ -37,7 +44,7 @@ class Foresight:
             own = [one for one in rebuild.progress if one.chain[-1].key not in self._stages]
             self._stages.update(one.chain[-1].key for one in own)
             try:
-                work.add_successor(session, rebuild.version, own)
+                work.add_successor(session, rebuild.version, own, self._keepings)
             except UnknownTimeError:
                 self._known = False
 

@@ -1,6 +1,5 @@
 """A registry of made-up records in a folder of its own, served as any other is."""
 
-import io
 import shutil
 import time
 from collections.abc import Iterator
@@ -21,8 +20,9 @@ from apple_server.erasures.selection import datasets_in, resolve
 from apple_server.errors import ConflictError, UnavailableError
 from apple_server.settings import load_settings
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Stage
+from apple_server.storage.tables import Stage, Version, now
 from apple_server.tuning.foresight import Foresight
+from apple_server.tuning.made_up import FILES
 from apple_server.tuning.workload import Workload
 from apple_server.web.dependencies import Embedding
 from apple_server.workers.crew import Crew
@@ -33,18 +33,18 @@ class Forget:
     work: Workload
     """As its dry run saw it."""
     seconds: float
+    published: float | None = None
+    """The seconds until its successor was there."""
 
 
 class Rehearsal:
-    def __init__(self, http: httpx.Client, store: Store) -> None:
-        self._http, self._store = http, store
+    def __init__(self, http: httpx.Client, store: Store, crew: Crew) -> None:
+        self._http, self._store, self._crew = http, store, crew
         self._keys: dict[str, Iterator[str]] = {}
 
     def add(self, name: str, kind: str, rows: int) -> None:
-        file, options = ("made.npz", _images(rows)), "{}"
-        if kind == "table":
-            file, options = ("made.csv", _table(rows)), '{"target": "c0"}'
-        path = f"datasets/{name}"
+        file_name, make, options = FILES[kind]
+        file, path = (file_name, make(rows)), f"datasets/{name}"
         self._call("POST", f"{path}/sources", files={"files": file}, data={"options": options})
         keys = [record["key"] for record in self._pages(f"{path}/records")]
         self._keys[name] = iter(np.random.default_rng(0).permutation(keys).tolist())
@@ -57,13 +57,20 @@ class Rehearsal:
 
     def forget(self, name: str, records: int) -> Forget:
         selection = Selection(dataset=name, records=tuple(islice(self._keys[name], records)))
+        foresight = Foresight.of(self._store, self._crew)
         with self._store.db.read() as session:
-            datasets, foresight = datasets_in(session, selection), Foresight()
+            datasets = datasets_in(session, selection)
             (matches,) = resolve(session, self._store.pseudonyms, datasets, [selection])
             dry_run(session, matches, "forget", foresight=foresight)
-        body, started = selection.model_dump(mode="json"), time.perf_counter()
-        self._await("forget", self._call("POST", "forget", json=body))
-        return Forget(foresight.workloads[0], time.perf_counter() - started)
+        body, sent, started = selection.model_dump(mode="json"), now(), time.perf_counter()
+        self._await("forget", erasure := self._call("POST", "forget", json=body))
+        seconds = time.perf_counter() - started
+        # Or it would be issued in the midst of the next one.
+        self._call("GET", f"forget/{erasure['id']}/receipt")
+        with self._store.db.read() as session:
+            newest = session.exec(select(Version).order_by(col(Version.id).desc()).limit(1)).one()
+        published = min(max((newest.created_at - sent).total_seconds(), 0), seconds)
+        return Forget(foresight.workloads[0], seconds, published)
 
     def last_stages(self, count: int) -> list[Stage]:
         """In the order of their making."""
@@ -108,29 +115,10 @@ def rehearsing(embedded: Embedding, folder: Path, crew: Crew) -> Iterator[Rehear
             httpx.Client(base_url=endpoint.url, timeout=None, trust_env=False) as http,
         ):
             http.headers["Authorization"] = f"Bearer {endpoint.token}"
-            yield Rehearsal(http, store)
+            yield Rehearsal(http, store, crew)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _failure(cause: str) -> UnavailableError:
     return UnavailableError(f"A rehearsal on made-up records failed, so nothing was kept: {cause}")
-
-
-def _table(rows: int) -> bytes:
-    """Six numbers, and ten categories of growing variety."""
-    random = np.random.default_rng(0)
-    columns = {f"n{at}": random.integers(10 ** (at + 1), size=rows).tolist() for at in range(6)}
-    for at in range(10):
-        columns[f"c{at}"] = [f"kind {n}" for n in random.integers(2 + at * at, size=rows)]
-    lines = (",".join(map(str, row)) for row in (columns, *zip(*columns.values(), strict=True)))
-    return "\n".join(lines).encode()
-
-
-def _images(rows: int) -> bytes:
-    """Ink on a fifth of a small sheet."""
-    random, file = np.random.default_rng(0), io.BytesIO()
-    images_NHW = np.zeros((rows, 28, 28), np.uint8)
-    images_NHW[:, 6:22, 9:19] = random.integers(256, size=(rows, 16, 10), dtype=np.uint8)
-    np.savez(file, images=images_NHW, labels=np.arange(rows) % 10)
-    return file.getvalue()

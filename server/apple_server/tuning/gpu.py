@@ -1,0 +1,53 @@
+"""How long a GPU takes for a successor's chains. It takes the next step of all of them at once."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from statistics import median
+
+from apple.api.tuning import Launches
+from apple.models.nets.settings import MOST_LANES
+from apple_server.tuning.workload import Step, Successor
+
+
+def launching_seconds(successor: Successor, launches: Mapping[str, Launches]) -> float:
+    if not successor.chains:
+        return 0
+    like_it = launches.get(f"back end {successor.backend}", Launches())
+    lanes = MOST_LANES if successor.backend == "graphs" else None
+    gpu = _Gpu(launches.get(successor.arch, like_it), lanes)
+    turns = ([step for step in steps if step] for steps in zip_longest(*successor.chains))
+    training = sum(gpu.together([gpu.alone(step, len(turn)) for step in turn]) for turn in turns)
+    return gpu.own.opening + gpu.setup(len(successor.chains)) + training
+
+
+@dataclass(frozen=True)
+class _Gpu:
+    own: Launches
+    lanes: int | None
+    """The most shards that train side by side. Further ones wait for the next wave."""
+
+    def together(self, alone: Sequence[float]) -> float:
+        longest = sum(sorted(alone, reverse=True)[:: self.lanes or len(alone)])
+        return self.own.shared * longest + (1 - self.own.shared) * sum(alone)
+
+    def setup(self, shards: int) -> float:
+        return self.own.setup + self.own.shard_setup * (min(shards, self.lanes or shards) - 1)
+
+    def alone(self, step: Step, shards: int) -> float:
+        """By the recorded launches that are nearest to one of so many shards, and so need the
+        least scaling. One that may hold a compilation comes last.
+        """
+
+        def doubt(one: Step) -> tuple[bool, float]:
+            return one.first and not one.bound, abs(math.log(len(one.launch) / shards))
+
+        least = min(map(doubt, known := (step, *step.peers)))
+        return median(self._recorded(one) * one.left for one in known if doubt(one) == least)
+
+    def _recorded(self, step: Step) -> float:
+        # Another machine may have set up faster than this one does.
+        seconds = max(step.seconds - step.first * self.setup(len(step.launch)), step.seconds / 10)
+        seconds *= max(step.seen, 1) / max(self.together(step.launch), 1)
+        return min(seconds, self._recorded(step.bound)) if step.bound else seconds
