@@ -46,6 +46,7 @@ AWKWARD = [
     Shape(64, 256, 128, 128, 3, 1),
     Shape(41, 401, 184, 56, 2, 9),
     Shape(9, 1021, 88, 440, 5, 3),
+    Shape(64, 512, 512, 512, 3, 7),
     Shape(33, 1021, 248, 520, 5, 3),
 ]
 
@@ -58,8 +59,8 @@ def both_passes(operation, tensors, dilation):
     return [outputs.detach(), *torch.autograd.grad(outputs, leaves, slopes.to(outputs.dtype))]
 
 
-def errors_against_float64(operation, shape):
-    tensors = shape.drawn()
+def errors_against_float64(operation, shape, tensors=None):
+    tensors = tensors or shape.drawn()
     doubles = [tensor.double() if tensor.is_floating_point() else tensor for tensor in tensors]
     expected = both_passes(reference.causal_conv_glu, doubles, shape.dilation)
     found = both_passes(operation, tensors, shape.dilation)
@@ -94,6 +95,29 @@ def test_outputs_and_gradients_are_as_near_float64_as_pytorchs_own(shape):
     fused = errors_against_float64(causal_conv_glu, shape)
     stock = errors_against_float64(reference.causal_conv_glu, shape)
     assert all(a < max(1.2 * b, 4e-3) for a, b in zip(fused, stock, strict=True)), (fused, stock)
+
+
+@on_hopper
+@pytest.mark.parametrize("rows", [1, DEFAULT.batch])
+def test_each_place_may_look_back_as_far_as_it_likes(rows):
+    tensors = DEFAULT.drawn()
+    random = torch.Generator().manual_seed(1)
+    tensors[3] = torch.randint(6, (rows, DEFAULT.length), generator=random).cuda()
+    tensors[3].clamp_(max=torch.arange(DEFAULT.length).cuda())
+    assert max(errors_against_float64(causal_conv_glu, DEFAULT, tensors)) < 6e-3
+
+
+@on_hopper
+@pytest.mark.parametrize("shape", [DEFAULT, AWKWARD[2], AWKWARD[4]], ids=str)
+def test_what_fresh_memory_holds_reaches_no_result(shape, monkeypatch):
+    tensors = shape.drawn()
+    plain = both_passes(causal_conv_glu, tensors, shape.dilation)
+
+    def poisoned(tensor, *sizes, **options):
+        return tensor.new_full(sizes, torch.nan, **options)
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned)
+    assert all(map(torch.equal, plain, both_passes(causal_conv_glu, tensors, shape.dilation)))
 
 
 @on_hopper

@@ -1,5 +1,7 @@
 """Choose between the fused kernels and the reference, by the device, the type and the shape."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -18,7 +20,7 @@ def causal_conv_glu(
     """
     arguments = (inputs_BTC, weight_OKC, bias_O, behind_BT, dilation)
     _check(*arguments)
-    if inputs_BTC.is_cuda and _in_bfloat16(inputs_BTC) and gemm.runs_here(inputs_BTC.device):
+    if inputs_BTC.is_cuda and _in_bfloat16(inputs_BTC) and _runs_on(inputs_BTC.device):
         plan = Plan.of(inputs_BTC.shape, weight_OKC.shape)
         if plan.is_covered:
             return fused.causal_conv_glu(plan, *arguments)
@@ -31,6 +33,11 @@ def fingerprint(inputs: tuple[int, int, int], weight: tuple[int, int, int]) -> l
     if not (gemm.runs_here() and plan.is_covered):
         return []
     return [f"nvrtc {nvrtc.version()}", f"conv-glu {plan.program.digest}"]
+
+
+@cache
+def _runs_on(device: torch.device) -> bool:
+    return gemm.runs_here(device)
 
 
 def _in_bfloat16(inputs_BTC: Tensor) -> bool:
@@ -55,7 +62,7 @@ def _check(
             "The shapes must be [B, T, C], [O, K, C], [O] and [B or 1, T], with O even, "
             f"but are {', '.join(str(list(tensor.shape)) for tensor in tensors)}."
         )
-    if any(tensor.device != inputs_BTC.device for tensor in tensors):
+    if not inputs_BTC.device == weight_OKC.device == bias_O.device == behind_BT.device:
         raise ValueError(f"The inputs are on {inputs_BTC.device}. Move the other tensors there.")
     if dilation < 1:
         raise ValueError(f"The dilation must be at least 1, not {dilation}.")

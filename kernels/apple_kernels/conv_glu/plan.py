@@ -10,15 +10,26 @@ from apple_kernels import gemm
 PIECE = 8
 """The values in 16 bytes. Widths are padded to whole pieces."""
 
-STRETCH = 512
-"""The places whose taps are packed together for the weight's gradient."""
+THREADS = 512
+"""In a block of each product."""
 
+_SOURCES = (
+    *("kernels.cu", "call.cuh", "values.cuh", "pipeline.cuh", "multiplier.cuh", "windows.cuh"),
+    *("convolution.cuh", "prepare.cuh", "forward.cuh", "input_slopes.cuh", "weight_slopes.cuh"),
+    "add_up.cuh",
+)
+# More stages gain nothing, and leave less to L1.
+_STAGES, _SPARE_BYTES = 4, 52 * 1024
 _MOST_TAPS = 16
 _MOST_VALUES = 2**31 - 2**20
-_PLACES_A_STEP = 64
-_MOST_BANDS, _FEWEST_PLACES_A_BAND = 512, 16
-# The bytes of a split's sums that are written and read back while a block fetches one line.
-_SUM_BYTES_A_LINE = 3_500
+# As in cuda/call.cuh and cuda/weight_slopes.cuh, which check the sizes that follow from them.
+_PANEL, _MARGIN, _BANDS_A_TILE, _TAPS_A_TILE = 64, 24, 4, 3
+_PANEL_PIECES = _PANEL * _PANEL // PIECE
+_LANES = 32
+# A step of the weight's product takes as long as so many more columns would.
+_IDLE_COLUMNS = 24
+# The sums of a split that are written and read back in the time of one column of a step.
+_SUMS_A_COLUMN = 2_000
 
 
 @dataclass(frozen=True)
@@ -37,53 +48,70 @@ class Plan:
             batch * length, ceil(width / PIECE) * PIECE, ceil(both / 2 / PIECE) * PIECE, taps
         )
 
-    @property
+    @cached_property
     def is_covered(self) -> bool:
-        """The kernels count in 32 bits, and keep a place's taps in one word."""
+        """The kernels count in 32 bits, and keep a place's taps in 16."""
         sizes = (self.places * self.inputs, self.places * 2 * self.outputs, self.weights)
-        return self.taps <= _MOST_TAPS and all(0 < size <= _MOST_VALUES for size in sizes)
+        return (
+            self.taps <= _MOST_TAPS
+            and all(0 < size <= _MOST_VALUES for size in sizes)
+            and max(self.kept_pieces, self.passed_pieces) <= _MOST_VALUES
+        )
 
     @property
     def weights(self) -> int:
         return 2 * self.outputs * self.taps * self.inputs
 
-    @property
-    def stretches(self) -> int:
-        return ceil(self.places / STRETCH)
+    @cached_property
+    def kept_pieces(self) -> int:
+        """The size of `Kept` in cuda/call.cuh."""
+        inputs = self._input_panels * (_MARGIN + self._lines) * _PANEL
+        gates_and_links = (self._sum_panels * _PANEL // 2 + 2) * self._lines
+        return self._weight_pieces + (inputs + gates_and_links) // PIECE
 
     @cached_property
-    def bands(self) -> int:
-        """Of places, each with its own sum for the bias's gradient."""
-        return min(ceil(self.places / _FEWEST_PLACES_A_BAND), _MOST_BANDS)
+    def passed_pieces(self) -> int:
+        """The size of `Passed`. A float32 counts as two values."""
+        rows = self._lines + 2 * _BANDS_A_TILE * self._line_tiles
+        return rows * self._sum_panels * _PANEL // PIECE + self.splits * self._split_quads
 
     @property
     def splits(self) -> int:
         """Of places, each with its own sum for the weight's gradient."""
         return self._split[1]
 
-    @property
-    def split_sums(self) -> int:
-        """In each split: the weights, in whole tiles."""
-        columns = self._split[0]
-        return self._weight_tiles(columns) * gemm.ROWS * columns
-
     @cached_property
     def products(self) -> dict[str, gemm.Product]:
+        rows = self._line_tiles * gemm.ROWS
+        columns = {
+            "forward": gemm.best_columns(rows, self._sum_panels * _PANEL),
+            "input_slopes": gemm.best_columns(rows, self._input_panels * _PANEL),
+            "weight_slopes": self._split[0],
+        }
         return {
-            "forward": gemm.Product("bfloat16", gemm.best_columns(self.places, 2 * self.outputs)),
-            "input_slopes": gemm.Product("bfloat16", gemm.best_columns(self.places, self.inputs)),
-            "weight_slopes": gemm.Product("bfloat16", self._split[0], transposed=True),
+            name: gemm.Product("bfloat16", count, transposed=name != "forward", holds_left=True)
+            for name, count in columns.items()
         }
 
     @cached_property
     def tiles(self) -> dict[str, int]:
         forward, inputs, weights = (product.columns for product in self.products.values())
-        down = ceil(self.places / gemm.ROWS)
         return {
-            "forward": down * ceil(2 * self.outputs / forward),
-            "input_slopes": down * ceil(self.inputs / inputs),
+            "forward": self._line_tiles * ceil(self._sum_panels * _PANEL / forward),
+            "input_slopes": self._line_tiles * ceil(self._input_panels * _PANEL / inputs),
             "weight_slopes": self.splits * self._weight_tiles(weights),
         }
+
+    @property
+    def threads(self) -> dict[str, int]:
+        """Of the kernels that are no products."""
+        return {
+            "prepare": self._lines + self._weight_pieces,
+            "add_up": self._sum_panels * _PANEL // 4 * _LANES + self._split_quads,
+        }
+
+    def shared_bytes(self, product: str) -> int:
+        return _STAGES * self.products[product].columns * gemm.LINE_BYTES + _SPARE_BYTES
 
     @cached_property
     def program(self) -> gemm.Program:
@@ -92,25 +120,57 @@ class Plan:
             "INPUTS": self.inputs,
             "OUTPUTS": self.outputs,
             "TAPS": self.taps,
-            "BANDS": self.bands,
             "SPLITS": self.splits,
-            "STRETCHES": self.stretches,
+            "STAGES": _STAGES,
+            "SPARE_BYTES": _SPARE_BYTES,
+            "SPLIT_QUADS": self._split_quads,
+            "KEPT_PIECES": self.kept_pieces,
+            "PASSED_PIECES": self.passed_pieces,
         }
-        return gemm.Program("apple_kernels.conv_glu", constants, self.products)
+        sources = [f"cuda/{name}" for name in _SOURCES]
+        return gemm.Program("apple_kernels.conv_glu", constants, self.products, sources)
+
+    @property
+    def _lines(self) -> int:
+        return ceil(self.places / _PANEL) * _PANEL
+
+    @property
+    def _line_tiles(self) -> int:
+        return ceil(self._lines / (gemm.ROWS - self.taps + 1))
+
+    @property
+    def _input_panels(self) -> int:
+        return ceil(self.inputs / _PANEL)
+
+    @property
+    def _sum_panels(self) -> int:
+        return ceil(2 * self.outputs / _PANEL)
+
+    @property
+    def _weight_pieces(self) -> int:
+        return self._sum_panels * self.taps * self._input_panels * _PANEL_PIECES
+
+    @property
+    def _split_quads(self) -> int:
+        return self._split_sums(self._split[0]) // 4
 
     @cached_property
     def _split(self) -> tuple[int, int]:
         """The weight has few tiles, so the places are split too, until the chip is full."""
-        steps = ceil(self.places / _PLACES_A_STEP)
+        steps = self._lines // _PANEL
 
-        def lines(choice: tuple[int, int]) -> float:
+        def time(choice: tuple[int, int]) -> float:
             columns, splits = choice
             waves = gemm.waves(splits * self._weight_tiles(columns))
-            fetched = waves * ceil(steps / splits) * (gemm.ROWS + columns)
-            return fetched + splits * 4 * self.weights / _SUM_BYTES_A_LINE
+            multiplying = waves * ceil(steps / splits) * (columns + _IDLE_COLUMNS)
+            return multiplying + splits * self._split_sums(columns) / _SUMS_A_COLUMN
 
         counts = range(1, min(steps, 64) + 1)
-        return min(((columns, splits) for columns in gemm.WIDTHS for splits in counts), key=lines)
+        return min(((columns, splits) for columns in gemm.WIDTHS for splits in counts), key=time)
+
+    def _split_sums(self, columns: int) -> int:
+        return self._weight_tiles(columns) * _TAPS_A_TILE * _PANEL * columns
 
     def _weight_tiles(self, columns: int) -> int:
-        return ceil(2 * self.outputs / gemm.ROWS) * ceil(self.taps * self.inputs / columns)
+        down = self._input_panels * ceil(self.taps / _TAPS_A_TILE)
+        return down * ceil(self._sum_panels * _PANEL / columns)

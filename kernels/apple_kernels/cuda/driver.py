@@ -1,6 +1,7 @@
 """Load and launch compiled kernels through the CUDA driver, on PyTorch's device and stream."""
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
 from functools import cache
 
@@ -34,6 +35,9 @@ class _Launch(ctypes.Structure):
     )
 
 
+_OVERLAP = ctypes.pointer(_Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, (1,)))
+
+
 class Kernel:
     """A kernel loaded on the current device for the life of the process."""
 
@@ -57,10 +61,7 @@ class Kernel:
 
         An `early` one may start while the one before it runs, and has to wait for it by itself.
         """
-        grid, block = (blocks, 1, 1), (self._threads, 1, 1)
-        stream = torch.cuda.current_stream().cuda_stream
-        overlap = ctypes.pointer(_Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, (1,)))
-        launch = _Launch(grid, block, self._shared_bytes, stream, overlap, int(early))
+        launch = self._configured(blocks, torch.cuda.current_stream().cuda_stream, early)
         pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         # A thread whose tensors all came from PyTorch's cache, as autograd's may, has none yet.
         _call("cuCtxSetCurrent", self._context)
@@ -68,10 +69,40 @@ class Kernel:
 
     def clusters_at_once(self, blocks: int) -> int:
         """How many of its clusters, of so many blocks, the device holds."""
-        launch, count = _Launch((blocks, 1, 1), (self._threads, 1, 1), self._shared_bytes), c_int()
+        launch, count = self._configured(blocks, 0, early=False), c_int()
         _call("cuCtxSetCurrent", self._context)
         _call("cuOccupancyMaxActiveClusters", byref(count), self._function, byref(launch))
         return count.value
+
+    def _configured(self, blocks: int, stream: int, early: bool) -> _Launch:
+        grid, block = (blocks, 1, 1), (self._threads, 1, 1)
+        return _Launch(grid, block, self._shared_bytes, stream, _OVERLAP, int(early))
+
+
+class Chain:
+    """Kernels of the current device, each with its blocks, that start early one after the other."""
+
+    def __init__(self, links: Sequence[tuple[Kernel, int]]) -> None:
+        self._links = links
+        self._device = torch.cuda.current_device()
+        self._by_stream: dict[int, list[tuple[object, c_void_p]]] = {}
+
+    def launch(self, argument: ctypes.Structure) -> None:
+        """Queue them all on their device's current stream, in far less time than one by one."""
+        # Unlike `current_stream`, this builds no object. Triton's launches use it too.
+        stream = torch._C._cuda_getCurrentRawStream(self._device)
+        if stream not in self._by_stream:
+            self._by_stream[stream] = [
+                (byref(kernel._configured(blocks, stream, early=True)), kernel._function)
+                for kernel, blocks in self._links
+            ]
+        pointers = byref(c_void_p(ctypes.addressof(argument)))
+        _call("cuCtxPushCurrent_v2", self._links[0][0]._context)
+        try:
+            for launch, function in self._by_stream[stream]:
+                _call("cuLaunchKernelEx", launch, function, pointers, None)
+        finally:
+            _call("cuCtxPopCurrent_v2", None)
 
 
 def _call(name: str, *arguments: object) -> None:

@@ -15,6 +15,8 @@ BLOCKS = 132
 _SHARED_BYTES = 226 * 1024
 _MOST_STAGES = 6
 _BARRIER_BYTES = 8
+# In a block of four warpgroups, a wider instruction has too few registers to compile.
+_WIDEST_HELD = 192
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Product:
     columns: int
     transposed: bool = False
     """Whether the sums run over the operands' lines, and not along them. Not for int8."""
+    holds_left: bool = False
+    """Whether the left operand comes from registers. Only the right one can then be transposed."""
 
     @property
     def stages(self) -> int:
@@ -34,24 +38,18 @@ class Product:
 
     def declaration(self, name: str) -> str:
         """The instruction names each of its registers, which no C++ template can spell."""
-        count = self.columns // 2
-        if self.operands == "int8":
-            kind, register, types, options = "int", "r", "k32.s32.s8.s8", ""
-        else:
-            kind, register, types = "float", "f", "k16.f32.bf16.bf16"
-            options = f", 1, 1, {self.transposed:d}, {self.transposed:d}"
-        places = ", ".join(f"%{index}" for index in range(count))
-        sums = ", ".join(f'"+{register}"(sums[{index}])' for index in range(count))
+        count, sums = self.columns // 2, self._sums(0, self.columns)
+        left = "uint4" if self.holds_left else "unsigned long long"
+        parts = 2 if self.holds_left and self.columns > _WIDEST_HELD else 1
+        width = self.columns // parts
+        adding = "".join(self._instruction(part * width, width) for part in range(parts))
         return f"""
 struct {name} {{
-  using Sum = {kind};
+  using Sum = {"int" if self.operands == "int8" else "float"};
   static constexpr int COLUMNS = {self.columns}, STAGES = {self.stages};
   static constexpr bool TRANSPOSED = {self.transposed:d};
 
-  static void add(Sum (&sums)[{count}], unsigned long long left, unsigned long long right) {{
-    asm volatile("wgmma.mma_async.sync.aligned.m64n{self.columns}{types} "
-                 "{{{places}}}, %{count}, %{count + 1}, 1{options};"
-                 : {sums} : "l"(left), "l"(right));
+  static void add(Sum (&sums)[{count}], {left} left, unsigned long long right) {{{adding}
   }}
 
   static void wait(Sum (&sums)[{count}]) {{
@@ -60,9 +58,36 @@ struct {name} {{
 }};
 """
 
+    def _instruction(self, first: int, width: int) -> str:
+        """For so many columns, from the first on."""
+        types, options = "k32.s32.s8.s8", ""
+        if self.operands == "bfloat16":
+            types = "k16.f32.bf16.bf16"
+            options = ", 1, 1" + f", {self.transposed:d}" * (2 - self.holds_left)
+        count = width // 2
+        places = f"{_places(0, count)}, %{count}, %{count + 1}"
+        operands = '"l"(left), "l"(right)'
+        if self.holds_left:
+            places = f"{_places(0, count)}, {_places(count, 4)}, %{count + 4}"
+            words = ", ".join(f'"r"(left.{word})' for word in "xyzw")
+            operands = f'{words}, "l"(right + {first * LINE_BYTES // 16})'
+        return f"""
+    asm volatile("wgmma.mma_async.sync.aligned.m64n{width}{types} "
+                 "{places}, 1{options};"
+                 : {self._sums(first, width)} : {operands});"""
+
+    def _sums(self, first: int, width: int) -> str:
+        register = "r" if self.operands == "int8" else "f"
+        indexes = range(first // 2, (first + width) // 2)
+        return ", ".join(f'"+{register}"(sums[{index}])' for index in indexes)
+
     @property
     def _stage_bytes(self) -> int:
         return (ROWS + self.columns) * LINE_BYTES
+
+
+def _places(first: int, count: int) -> str:
+    return "{" + ", ".join(f"%{first + index}" for index in range(count)) + "}"
 
 
 def waves(tiles: int) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib.resources import files
 from math import ceil
+from pathlib import PurePosixPath
 
 import torch
 
@@ -45,7 +46,7 @@ class Program:
         self._headers = {
             "gemm.cuh": (files("apple_kernels.gemm") / "gemm.cuh").read_text(encoding="utf-8"),
             "plan.cuh": "".join(lines),
-            **own,
+            **{PurePosixPath(name).name: text for name, text in own.items()},
         }
         self._products = products
         self._kernels: dict[tuple[str, int], Kernel] = {}
