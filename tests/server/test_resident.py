@@ -25,7 +25,7 @@ from apple_server.resident.workers import Stashes
 from apple_server.workers import worker
 from apple_server.workers.kept import kept_names
 from apple_server.workers.pool import Pool
-from tests.support import device_memory
+from tests.support import device_memory, results
 from tests.support.patients import without
 from tests.support.registry import ROW, SMALL, Registry, eventually
 
@@ -94,6 +94,18 @@ def test_a_forget_by_another_process_wipes_what_this_one_holds(opened, crew, row
     assert Stashes(pool).names() == slices & left
     assert len(checkpoints & left) == 2
     assert store.holder.stash.names() == checkpoints & left
+
+
+def test_no_worker_keeps_a_buffer_that_several_shards_weights_may_share(registry, crew, rows):
+    pool = crew.trainers[crew.device("auto")]
+    pool.warm()
+    pool.each(results.share_a_buffer)
+    try:
+        registry.fit(rows)
+        registry.predict("risk", ROW)
+        eventually(lambda: from_each(pool, results.shared_buffers) == {False}, seconds=10)
+    finally:
+        pool.each(results.stop_sharing)
 
 
 def test_gc_takes_what_it_destroys_out_of_memory(opened, rows):

@@ -11,6 +11,7 @@ from torch import Tensor
 from apple_kernels import gemm
 from apple_kernels.grouped import plan as plans
 from apple_kernels.grouped.plan import MOST_LAYERS, PIECE, SIDE, Plan
+from apple_kernels.mlp.arena import Arena
 from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
 from apple_kernels.scratch import Scratch
@@ -66,10 +67,8 @@ def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
 
 def _train_together(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     with Scratch("cuda") as scratch, torch.no_grad():
-        arena_RP, reports_RB = queue(mlp, optimizer, runs, scratch)
-        # A tensor for each run, so that keeping one run's weights does not keep another's.
-        weights = [weights_P.to("cpu", non_blocking=True) for weights_P in arena_RP]
-        reports = reports_RB.tolist()
+        weights, reports_RB = queue(mlp, optimizer, runs, scratch).fetch()
+    reports = reports_RB.tolist()
     if any(out_of_range for out_of_range, *_ in reports):
         raise ValueError(OUT_OF_RANGE)
     return [
@@ -78,16 +77,14 @@ def _train_together(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list
     ]
 
 
-def queue(
-    mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run], scratch: Scratch
-) -> tuple[Tensor, Tensor]:
+def queue(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run], scratch: Scratch) -> Arena:
     """The trained weights and the reports, on the device. It does not wait for them."""
     plan = _plan(mlp, optimizer, runs)
-    arena_RP = scratch.empty(len(runs), mlp.size)
-    for weights_P, run in zip(arena_RP, runs, strict=True):
+    arena = Arena.of(len(runs), mlp.size, 1 + plan.bands * SIDE, scratch)
+    for weights_P, run in zip(arena.weights_RP, runs, strict=True):
         weights_P.copy_(run.weights_P, non_blocking=True)
-    reports_RB = scratch.empty(len(runs), 1 + plan.bands * SIDE, dtype=torch.float64).zero_()
-    rooms = (arena_RP, *_rooms(plan, optimizer, len(runs), scratch), reports_RB)
+    reports_RB = arena.reports_RB.zero_()
+    rooms = (arena.weights_RP, *_rooms(plan, optimizer, len(runs), scratch), reports_RB)
     table = _table(plan, runs, rooms, scratch)
 
     call, program = _call(plan, optimizer, table), _program(optimizer)
@@ -97,7 +94,7 @@ def queue(
     program.launch("pack", packers, call)
     program.kernel("train", gemm.PLAIN_THREADS, _SHARED_BYTES).launch(blocks, call)
     program.launch("unpack", packers, call)
-    return arena_RP, reports_RB
+    return arena
 
 
 def _plan(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> Plan:

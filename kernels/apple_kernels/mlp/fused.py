@@ -2,11 +2,13 @@
 
 import ctypes
 from collections.abc import Sequence
+from itertools import chain
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from apple_kernels.mlp import launch, layout, legs
+from apple_kernels.mlp.arena import Arena
 from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
@@ -45,16 +47,13 @@ def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     )
 
     with Scratch("cuda") as scratch, torch.no_grad():
-        arena_RP = scratch.empty(len(runs), mlp.size)
-        torch.stack([scratch.reach(run.weights_P) for run in runs], out=arena_RP)
+        arena = Arena.of(len(runs), mlp.size, launch.REPORT_SIZE, scratch)
+        torch.stack([scratch.reach(run.weights_P) for run in runs], out=arena.weights_RP)
         steps = [run.rates_T.shape[0] for run in runs]
         cut = legs.launches(steps, launch.places(plan)) if plan.resumes else [legs.whole(steps)]
-        reports_R2 = scratch.empty(len(runs), 2, dtype=torch.float64)
-        entries = _entries(plan, runs, arena_RP, reports_R2, scratch)
-        launches = [[_fields(plan, entries[leg.run], leg) for leg in some] for some in cut]
-        launch.start(plan, launches, settings, scratch)
-        weights = launch.fetch(arena_RP)
-        reports_R2 = reports_R2.to("cpu", non_blocking=True)
+        table = _table(plan, _entries(plan, runs, arena, scratch), list(chain(*cut)))
+        launch.start(plan, table, map(len, cut), settings, scratch)
+        weights, reports_R2 = arena.fetch()
 
     losses, out_of_range = reports_R2.T.tolist()
     if any(out_of_range):
@@ -66,10 +65,10 @@ def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
 
 
 def _entries(
-    plan: Layout, runs: Sequence[Run], arena_RP: Tensor, reports_R2: Tensor, scratch: Scratch
+    plan: Layout, runs: Sequence[Run], arena: Arena, scratch: Scratch
 ) -> list[launch.Entry]:
     rooms = launch.working_rooms(plan, [run.inputs_ND.shape[0] for run in runs], scratch)
-    places = zip(launch.row_addresses(arena_RP), launch.row_addresses(reports_R2), strict=True)
+    places = zip(*map(launch.row_addresses, (arena.weights_RP, arena.reports_RB)), strict=True)
     return [
         launch.Entry(
             weights=weights,
@@ -88,13 +87,16 @@ def _entries(
     ]
 
 
-def _fields(plan: Layout, entry: launch.Entry, leg: legs.Leg) -> launch.Fields:
+def _table(
+    plan: Layout, entries: Sequence[launch.Entry], all_legs: Sequence[legs.Leg]
+) -> launch.Table:
+    run_L, taken_L, steps_L = launch.table(all_legs).T
+    table: launch.Table = launch.table(entries)[run_L]
     if not plan.resumes:
-        return entry
-    done = leg.taken * plan.batch_size
-    rest = entry._replace(
-        order=entry.order + done * torch.int32.itemsize,
-        rates=entry.rates + leg.taken * torch.float32.itemsize,
-        length=min(leg.steps * plan.batch_size, entry.length - done),
-    )
-    return (*rest, leg.taken)
+        return table
+    column = dict(zip(launch.Entry._fields, table.T, strict=True))
+    done_L = taken_L * plan.batch_size
+    column["order"] += done_L * torch.int32.itemsize
+    column["rates"] += taken_L * torch.float32.itemsize
+    column["length"][:] = np.minimum(steps_L * plan.batch_size, column["length"] - done_L)
+    return np.column_stack([table, taken_L])

@@ -1,13 +1,14 @@
 """What the plain and the private variants of the fused kernel share on the host."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from apple_kernels.cuda import nvrtc
@@ -16,11 +17,14 @@ from apple_kernels.mlp import layout
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.scratch import Scratch
 
+REPORT_SIZE = 2
+"""The numbers in `Report` of cuda/run.cuh."""
+
 _ALIGNMENT = 256
 _TILE_SIZE = layout.TILE**2
 
-Fields = tuple[int, ...]
-"""An `Entry`, and then what a variant adds to it."""
+Table = NDArray[np.int64]
+"""In each row an `Entry`, and then what a variant adds to it."""
 
 
 class Entry(NamedTuple):
@@ -68,12 +72,12 @@ def rooms(scratch: Scratch, sizes: Sequence[int], zeroed: bool = False) -> list[
 
 def row_addresses(tensor: Tensor) -> list[int]:
     address, stride = tensor.data_ptr(), tensor.stride(0) * tensor.element_size()
-    return [address + row * stride for row in range(len(tensor))]
+    return [address + row * stride for row in range(tensor.shape[0])]
 
 
 def working_rooms(plan: Layout, rows: Sequence[int], scratch: Scratch) -> list[tuple[int, int]]:
     """`staged` and `state`, for runs of so many rows."""
-    row_bytes, state_bytes = 2 * plan.staged_width, 4 * plan.blocks * plan.state_tiles * _TILE_SIZE
+    row_bytes, state_bytes = _room_sizes(plan)
     found = rooms(scratch, [size for count in rows for size in (count * row_bytes, state_bytes)])
     return list(zip(found[::2], found[1::2], strict=True))
 
@@ -83,24 +87,25 @@ def places(plan: Layout) -> int:
     return _places(plan, torch.cuda.current_device())
 
 
+def table(rows: Sequence[tuple[int, ...]]) -> Table:
+    return np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
+
+
 def start(
-    plan: Layout, launches: Sequence[Sequence[Fields]], settings: ctypes.Structure, scratch: Scratch
+    plan: Layout, table: Table, counts: Iterable[int], settings: ctypes.Structure, scratch: Scratch
 ) -> None:
-    """Queues the launches, each with a cluster for each of its entries."""
-    entries = np.array([entry for entries in launches for entry in entries], np.int64)
-    addresses = row_addresses(scratch.copy(torch.from_numpy(entries)))
+    """Queues a launch for each count, with a cluster for each of so many rows of the table."""
+    addresses = row_addresses(scratch.copy(torch.from_numpy(table)))
     kernel, first = _kernel(plan, torch.cuda.current_device()), 0
-    for count in map(len, launches):
+    for count in counts:
         kernel.launch(count * plan.blocks, ctypes.c_void_p(addresses[first]), settings)
         first += count
 
 
-def fetch(arena_RP: Tensor) -> list[Tensor]:
-    """A tensor for each run, so that keeping one run's weights does not keep another's.
-
-    They are ready once the scratch has closed.
-    """
-    return [weights_P.to("cpu", non_blocking=True) for weights_P in arena_RP]
+@cache
+def _room_sizes(plan: Layout) -> tuple[int, int]:
+    """The bytes of a staged row, and of a run's state."""
+    return 2 * plan.staged_width, 4 * plan.blocks * plan.state_tiles * _TILE_SIZE
 
 
 @cache

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from apple_kernels.mlp import checks, launch, layout
+from apple_kernels.mlp.arena import Arena
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.mlp.problem import Mlp, Optimizer, Privacy, PrivateRun
 from apple_kernels.scratch import Scratch
@@ -76,17 +77,17 @@ def train(
     plan = Layout.of(mlp, optimizer, private=True)
     with Scratch("cuda") as scratch, torch.no_grad():
         vectors_RKQ = scratch.zeros(len(runs), _STARTS + 1 + 2 * plan.adam, plan.padded_size)
-        starts_RP = scratch.empty(len(runs), mlp.size)
+        arena = Arena.of(len(runs), mlp.size, launch.REPORT_SIZE, scratch)
+        starts_RP = arena.weights_RP
         torch.stack([scratch.reach(run.weights_P) for run in runs], out=starts_RP)
         vectors_RKQ[:, _WEIGHTS : _STARTS + 1 : _STARTS, : mlp.size] = starts_RP[:, None]
-        reports_R2 = scratch.empty(len(runs), 2, dtype=torch.float64).zero_()
-        entries = _entries(plan, runs, vectors_RKQ, reports_R2, scratch)
+        entries = _entries(plan, runs, vectors_RKQ, arena.reports_RB.zero_(), scratch)
         # Clusters start in order, so the short runs fill the gaps.
         entries.sort(key=lambda entry: entry[1].units * entry[1].step_count, reverse=True)
-        table = [(*plain, *own) for plain, own in entries]
-        launch.start(plan, [table], _settings(optimizer, privacy), scratch)
-        weights = launch.fetch(vectors_RKQ[:, _WEIGHTS, : mlp.size])
-        reports_R2 = reports_R2.to("cpu", non_blocking=True)
+        table = launch.table([(*plain, *own) for plain, own in entries])
+        launch.start(plan, table, [len(runs)], _settings(optimizer, privacy), scratch)
+        arena.weights_RP.copy_(vectors_RKQ[:, _WEIGHTS, : mlp.size])
+        weights, reports_R2 = arena.fetch()
 
     if reports_R2.any():
         raise ValueError(checks.OUT_OF_RANGE)

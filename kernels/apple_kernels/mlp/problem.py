@@ -1,6 +1,7 @@
 """What an MLP trainer is asked to do, and what it gives back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -21,7 +22,7 @@ class Mlp:
         """Each layer's inputs and outputs."""
         return list(pairwise((self.inputs, *self.hidden, self.outputs)))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in self.shapes)
 
