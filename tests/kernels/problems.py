@@ -131,7 +131,8 @@ ONE_HIDDEN_LAYER = [
     Problem(300, (100,), 3, "adam", 150, proximal=True),
 ]
 
-# Also: blocks that own no hidden unit, no middle unit, one tile of them and two.
+# Also: blocks that own no hidden unit, no middle unit, one tile of them and two; each in
+# both stacks; and Adam's moments in one word and in two.
 TWO_HIDDEN_LAYERS = [
     Problem(2, (3, 2), 2, "sgd", 1),
     Problem(784, (128, 64), 10, "sgd", 64, pixels=True),
@@ -139,6 +140,10 @@ TWO_HIDDEN_LAYERS = [
     Problem(40, (9, 250), 1, "sgd", 100, decays=True),
     Problem(130, (500, 20), 35, "adam", 128, decays=True),
     Problem(1100, (70, 100), 17, "sgd", 150, proximal=True),
+    Problem(40, (9, 100), 1, "sgd", 33, decays=True),
+    Problem(900, (100, 50), 16, "adam", 64, proximal=True),
+    Problem(30, (250, 20), 5, "adam", 48, decays=True),
+    Problem(2500, (200, 40), 20, "adam", 150),
 ]
 
 OTHER_DEPTHS = [

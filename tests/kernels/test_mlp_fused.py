@@ -13,6 +13,7 @@ from tests.kernels.problems import (
     ONE_HIDDEN_LAYER,
     TWO_HIDDEN_LAYERS,
     Problem,
+    away_from_the_kink,
     errors_against_float64,
     same_bits,
 )
@@ -20,12 +21,20 @@ from tests.kernels.problems import (
 IMAGES = Problem(784, (128,), 10, "adam", 64, pixels=True, decays=True)
 TABLE = Problem(13, (64,), 1, "adam", 32, decays=True)
 DEEP = Problem(50, (33, 17), 3, "adam", 20, decays=True)
+PACKED = Problem(800, (16, 16), 3, "adam", 4)
 
 
 @needs_nvrtc
 @pytest.mark.parametrize(
     "problem",
-    [IMAGES, DEEP, replace(TABLE, proximal=True), Problem(5000, (512,), 1000, "sgd", 300)],
+    [
+        IMAGES,
+        DEEP,
+        PACKED,
+        replace(PACKED, outputs=17, proximal=True),
+        replace(TABLE, proximal=True),
+        Problem(5000, (512,), 1000, "sgd", 300),
+    ],
     ids=str,
 )
 def test_the_kernel_compiles_for_hopper_without_a_gpu(problem):
@@ -46,6 +55,7 @@ def test_the_digest_covers_what_the_kernel_is_compiled_with():
 
 def test_the_digest_that_stored_stages_name_is_kept():
     assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b4485bc06bb5bd92"
+    assert Layout.of(DEEP.mlp, DEEP.optimizer, private=True).digest() == "f210676c02799a06"
 
 
 @on_hopper
@@ -66,6 +76,17 @@ def test_a_longer_run_across_the_kink_stays_near_float64(problem):
     errors = errors_against_float64(problem.mlp, problem.optimizer, run, trained)
     assert errors["loss"] < 5e-3
     assert all(error < 0.1 for error in errors.values()), errors
+
+
+@on_hopper
+def test_moments_in_one_word_follow_changes_smaller_than_their_last_digit():
+    optimizer = replace(PACKED.optimizer, betas=(0.9, 0.999), epsilon=1e-8)
+    assert Layout.of(PACKED.mlp, optimizer).packs
+    run = away_from_the_kink(PACKED.mlp, PACKED.run(steps=1500))
+    run.rates_T[:-2] = 0  # so that the move shows what the moments have come to
+    [trained] = train(PACKED.mlp, optimizer, [run], "cuda")
+    errors = errors_against_float64(PACKED.mlp, optimizer, run, trained)
+    assert all(error < 0.03 for error in errors.values()), errors
 
 
 @on_hopper

@@ -91,13 +91,26 @@ class Layout:
         return self.middle > 0 and not self.private
 
     @property
+    def spreads(self) -> bool:
+        """Whether the layers above the first are small enough for `cuda/spread/`."""
+        is_narrow = self.middle <= _WIDE_MIDDLE and self.mlp.outputs <= TILE
+        is_short = self.batch_size <= _SHORT_PASS
+        return self.resumes and is_narrow and is_short and self.blocks <= _MANY_BLOCKS
+
+    @property
+    def packs(self) -> bool:
+        """Whether Adam's moments share a word, since the first layer's do not fit the registers."""
+        tiles = self._unpacked_planes * self.unit_tiles * self.tiles_per_warp
+        return self.resumes and self.adam and tiles > _HELD_NARROW_TILES
+
+    @property
     def unit_tiles(self) -> int:
         """The tiles of hidden units in a block. More blocks keep more of a run on the chip."""
         if self.tuned_units:
             return self.tuned_units // TILE
         if not self.mlp.hidden:
             return ceil(self.units / TILE)
-        busy_planes = 1 if self.private else self.planes
+        busy_planes = 1 if self.private else self._unpacked_planes
         blocks = _FEW_BLOCKS if busy_planes * self.tiles_per_warp <= _HELD_TILES else _MANY_BLOCKS
         return min(ceil(self.units / (blocks * TILE)), _MOST_UNIT_TILES)
 
@@ -132,16 +145,15 @@ class Layout:
 
         The layers of a private run keep only the weight and the batch's gradient.
         """
-        if self.private:
-            return 2
-        return 1 + 2 * self.adam + self.proximal + (self.passes > 1)
+        return 2 if self.private else self._unpacked_planes - self.packs
 
     @property
     def state_tiles(self) -> int:
         """A block's room for the planes that it cannot keep on the chip."""
         first = _WARPS * self.tiles_per_warp * self.unit_tiles
         middle = ceil(self.middle / TILE) * self.unit_tiles + self.top_tiles if self.middle else 0
-        last = ceil(self.mlp.outputs / TILE) * (self.top_tiles + 1) if self.mlp.hidden else 0
+        top_tiles = ceil(self.middle / TILE) if self.spreads else self.top_tiles
+        last = ceil(self.mlp.outputs / TILE) * (top_tiles + 1) if self.mlp.hidden else 0
         losses = _LOSS_TILES if self.resumes else 0
         return self.planes * (first + middle + last) + losses
 
@@ -184,6 +196,10 @@ class Layout:
         return hashlib.sha256("\0".join(given).encode()).hexdigest()[:16]
 
     @property
+    def _unpacked_planes(self) -> int:
+        return 1 + 2 * self.adam + self.proximal + (self.passes > 1)
+
+    @property
     def _main(self) -> str:
         return "train_privately.cu" if self.private else "train.cu"
 
@@ -196,5 +212,7 @@ class Layout:
             "PRIVATE": self.private,
             "STACK": self.private or deep,
             "RESUMES": self.resumes,
+            "SPREAD": self.spreads,
+            "PACKS": self.packs,
         }
         return program.sources(self._main, frozenset(name for name in switches if switches[name]))

@@ -10,8 +10,9 @@ from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
-# They do not nest.
-_BRANCHES = re.compile(r"#if(n?)def (\w+)\n(.*?)(?:#else\n(.*?))?#endif\n", re.DOTALL)
+# The innermost branches, which have no other inside them.
+_LINES = r"((?:(?!#if).*\n)*?)"
+_BRANCH = re.compile(rf"#if(n?)def (\w+)\n{_LINES}(?:#else\n{_LINES})?#endif\n")
 _INCLUDE = re.compile(r'#include "(.+)"')
 
 
@@ -23,11 +24,15 @@ def sources(main: str, switches: frozenset[str]) -> dict[str, str]:
         negated, switch, first, second = found.groups("")
         return first if (switch in switches) != bool(negated) else second
 
+    def chosen(text: str) -> str:
+        text, count = _BRANCH.subn(branch, text)
+        return chosen(text) if count else text
+
     unread = {path.name: path for path in _walk(files("apple_kernels.mlp") / "cuda")}
     texts, wanted = {}, [main]
     while wanted:
         if path := unread.pop(wanted.pop(), None):
-            texts[path.name] = _BRANCHES.sub(branch, path.read_text(encoding="utf-8"))
+            texts[path.name] = chosen(path.read_text(encoding="utf-8"))
             wanted += _INCLUDE.findall(texts[path.name])
     return dict(sorted(texts.items()))
 

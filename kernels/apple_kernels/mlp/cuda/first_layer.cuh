@@ -57,9 +57,19 @@ class FirstLayer {
       for (int u = 0; u < UNIT_TILES; u++) errors[r][u] = board.hidden_errors[r][u].read();
     }
     const float scale = board.run.input_scale();
+#ifdef PACKS
+    Turn coming = read(0);
+#endif
 #pragma unroll UNROLLED
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
+#ifdef PACKS
+      // The moments take longer to come than a turn's products, so they are read a turn early.
+      Turn present = coming;
+      if (turn + 1 < TILES_PER_WARP && has_input_tile(turn + 1)) coming = read(turn + 1);
+      if (has_input_tile(turn)) descend(present.tiles, optimizer, errors, scale, turn);
+#else
       if (has_input_tile(turn)) descend(optimizer, errors, scale, turn);
+#endif
       gather.end_backward(pass, turn);
     }
   }
@@ -104,6 +114,21 @@ class FirstLayer {
     }
   }
 
+#ifdef PACKS
+  struct Turn {
+    Parameter tiles[UNIT_TILES];
+  };
+
+  __device__ Turn read(int turn) const {
+    Turn found;
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) found.tiles[u] = parameters.read(turn * UNIT_TILES + u);
+    return found;
+  }
+
+  __device__ void descend(Parameter (&current)[UNIT_TILES], const Optimizer& optimizer,
+                          const Operand (&errors)[ROW_TILES][UNIT_TILES], float scale, int turn) {
+#else
   __device__ void descend(const Optimizer& optimizer,
                           const Operand (&errors)[ROW_TILES][UNIT_TILES], float scale, int turn) {
     // Read first, so that planes in memory arrive while the products run.
@@ -111,6 +136,7 @@ class FirstLayer {
 #pragma unroll
     for (int u = 0; u < UNIT_TILES; u++) current[u] = parameters.read(turn * UNIT_TILES + u);
 
+#endif
     Tile sums[UNIT_TILES] = {};
     const Strip& strip = gather.start_backward();
 #pragma unroll

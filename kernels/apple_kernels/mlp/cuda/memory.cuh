@@ -18,7 +18,11 @@ constexpr int HELD_PLANES =
     smaller(PLANES, (TILE_REGISTERS - SUM_REGISTERS) / (WARP_PARAMETERS * LANE_VALUES));
 
 #ifdef STACK
+#ifdef SPREAD
+#include "spread_board.cuh"
+#else
 #include "board.cuh"
+#endif
 #else
 // For each tile of outputs the second layer has a tile of weights per tile of units, and a bias.
 constexpr int SECOND_LAYER_TILES = UNIT_TILES + 1;

@@ -1,6 +1,9 @@
 // SGD and Adam on tiles of weights, and where those tiles live between steps.
 #pragma once
 
+#ifdef PACKS
+#include "moments.cuh"
+#endif
 #include "run.cuh"
 
 // In the order of `_Settings` in fused.py. One minus each beta keeps more digits than the beta.
@@ -16,6 +19,15 @@ struct Settings {
 
 // All that is kept of a tile of weights, one plane for each thing.
 constexpr int WEIGHT = 0;
+#ifdef PACKS
+constexpr int MOMENTS = 1;
+#ifdef PROXIMAL
+constexpr int MOVE = 2;
+constexpr int PLANES = 3 + (PASSES > 1 ? 1 : 0);
+#else
+constexpr int PLANES = 2 + (PASSES > 1 ? 1 : 0);
+#endif
+#else
 constexpr int MEAN = 1;  // Adam only
 constexpr int SQUARE = 2;
 #ifdef PROXIMAL
@@ -23,6 +35,7 @@ constexpr int MOVE = ADAM ? 3 : 1;  // since the start, so it begins at zero as 
 constexpr int PLANES = MOVE + 1 + (PASSES > 1 ? 1 : 0);
 #else
 constexpr int PLANES = 1 + (ADAM ? 2 : 0) + (PASSES > 1 ? 1 : 0);
+#endif
 #endif
 constexpr int BATCH_GRADIENT = PLANES - 1;  // only if a batch takes several passes
 
@@ -97,6 +110,9 @@ class Optimizer {
     ends_step = pass.ends_step();
     rate = step_rate;
     row_share = 1.f / pass.batch_size(run);
+#ifdef PACKS
+    dither = Moments::dither(run.taken + pass.step());
+#endif
     if (!pass.starts_step()) return;
     mean_mass += settings.mean_pull * (1 - mean_mass);
     square_mass += settings.square_pull * (1 - square_mass);
@@ -131,10 +147,18 @@ class Optimizer {
  private:
   __device__ float direction(Parameter& parameter, int i, float gradient) const {
     if constexpr (ADAM) {
+#ifdef PACKS
+      float& packed = parameter.planes[MOMENTS].at[i];
+      auto [mean, square] = Moments::of(packed);
+#else
       float& mean = parameter.planes[MEAN].at[i];
       float& square = parameter.planes[SQUARE].at[i];
+#endif
       mean += settings.mean_pull * (gradient - mean);
       square += settings.square_pull * (gradient * gradient - square);
+#ifdef PACKS
+      packed = Moments{mean, square}.packed(dither);
+#endif
       const float spread_scale = mean_mass * rsqrtf(square_mass);
       return mean / (sqrtf(square) * spread_scale + mean_mass * settings.epsilon);
     } else {
@@ -149,4 +173,7 @@ class Optimizer {
   // Adam's bias corrections, 1 - beta^t: the running means of a constant one.
   float mean_mass = 0;
   float square_mass = 0;
+#ifdef PACKS
+  unsigned dither = 0;
+#endif
 };

@@ -4,7 +4,11 @@
 // So its bits cannot depend on which runs are beside it, or on when it is scheduled.
 #include "first_layer.cuh"
 #ifdef DEEP
+#ifdef SPREAD
+#include "spread_stack.cuh"
+#else
 #include "stack.cuh"
+#endif
 
 // With two hidden layers, the stack takes the second layer's place.
 using SecondLayer = Stack;
@@ -56,9 +60,13 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
     __syncthreads();
     optimizer.start(run, pass, board.agenda.rate);
     second.forward_and_backward(pass, optimizer);
+#ifdef SPREAD
+    first.backward(pass, optimizer);
+#else
     const Agenda::Note note = board.agenda.fetch(run, pass.next());
     first.backward(pass, optimizer);
     board.agenda.post(run, pass.next(), note);
+#endif
   }
 
   first.finish();
