@@ -61,6 +61,13 @@ def test_the_fit_foretells_a_larger_forget_despite_one_that_was_held_up():
     assert fitted.seconds(larger) == pytest.approx(true.seconds(larger), rel=0.1)
 
 
+def test_the_fit_finds_the_idle_machine_though_half_of_the_forgets_were_held_up():
+    work = workload("cpu", [[Step(0.01, 100, [100], shards=1)]])
+    forgets = [Forget(work, seconds) for seconds in [0.1, 0.3] * 10]
+    fitted = Machine(2, 2, overheads=fit(forgets, Machine(2, 2), [BLANK]))
+    assert fitted.seconds(work) == pytest.approx(0.1, rel=0.1)
+
+
 def test_destruction_follows_a_short_training_and_hides_behind_a_long_one():
     machine = Machine(2, 2, overheads=[BLANK.model_copy(update={"destruction": 1, "block": 1})])
     short, long = (workload("cpu", [[Step(n, 100, [100], shards=1)]]) for n in (0.05, 9))

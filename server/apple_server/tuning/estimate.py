@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from statistics import median
+from statistics import median_low
 
 import numpy as np
 
@@ -56,11 +56,18 @@ class Machine:
     def seconds(self, work: Workload) -> float:
         return self.moments(work).done
 
-    def moments(self, work: Workload) -> Moments:
+    def training(self, successor: Successor) -> list[float]:
+        """With no overheads: each chain on a core of its own, or all of them on the GPU."""
+        if successor.device != "cpu":
+            return [launching_seconds(successor, self.launches)]
+        return [sum(map(self._on_one_core, chain)) for chain in successor.chains]
+
+    def moments(self, work: Workload, trainings: Sequence[list[float]] = ()) -> Moments:
         """In the order of `erasures.job.erase`: the subtractions, then the successors in turn.
 
         Blocks are rewritten beside the subtractions. The rest of the destruction begins once the
-        slices are cut and the successors have had their head start.
+        slices are cut and the successors have had their head start. `trainings` has each one's
+        `training`, for a caller that tries many overheads on one workload.
         """
         devices = {successor.device for successor in work.successors}
         costs = self._costs(max(devices, default="cpu"), work.kind)
@@ -74,7 +81,8 @@ class Machine:
         planned = costs.request + costs.record * work.records + subtracting
 
         cutting = sum(self._cutting(one, work.kind) for one in work.successors)
-        building = sum(self._building(one, work.kind) for one in work.successors)
+        builds = zip(work.successors, trainings or map(self.training, work.successors), strict=True)
+        building = sum(self._building(one, bare, work.kind) for one, bare in builds)
         destroyed = min(cutting + HEAD_START_SECONDS, building)
         trainers = max(map(self._trainers, work.successors), default=0)
         swapping = costs.destruction + costs.block * blocks
@@ -114,18 +122,15 @@ class Machine:
         tasks = (costs.slice + costs.cut_cell * cells for cells in successor.cut_cells)
         return side_by_side(tasks, self.cutters)
 
-    def _building(self, successor: Successor, kind: str) -> float:
+    def _building(self, successor: Successor, bare: Sequence[float], kind: str) -> float:
         """With the cutting of its slices."""
         costs, cutting = self._costs(successor.device, kind), self._cutting(successor, kind)
         loaded = zip_longest(successor.loaded_cells, successor.loaded_columns, fillvalue=0)
         loads = [costs.loaded_cell * cells + costs.loaded_column * n for cells, n in loaded]
         if successor.device == "cpu":
-            chains = zip(loads, successor.chains, strict=True)
-            training = self._on_workers(
-                [load + sum(map(self._on_one_core, chain)) for load, chain in chains]
-            )
+            training = self._on_workers([sum(chain) for chain in zip(loads, bare, strict=True)])
         else:
-            training = sum(loads) + launching_seconds(successor, self.launches)
+            training = sum(loads) + sum(bare)
         shards, stages = len(successor.chains), sum(map(len, successor.chains))
         # A few slices are stored while their shards train.
         at_once = successor.device != "cpu" or shards <= self.workers
@@ -138,7 +143,7 @@ class Machine:
 
     def _on_one_core(self, step: Step) -> float:
         """One recorded time may have been held up, so those of its peers have a say."""
-        return median(
+        return median_low(
             min(one.seconds, (one.bound or one).seconds) * one.left / self._crowding(one.shards)
             for one in (step, *step.peers)
         )

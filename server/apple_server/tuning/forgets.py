@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import product
-from statistics import median
 from typing import Final
 
 import numpy as np
@@ -46,6 +45,8 @@ USUAL = {
 """Where the fit starts, and what decides between costs that the rehearsals cannot tell apart."""
 COMMON = ("request", "closing", "record", "destruction", "block")
 """Costs of the database and the files, which are the same for every kind."""
+HELD_UP = 0.5
+"""The weight of a forget that took longer than the fit says. No disturbance makes one quicker."""
 
 
 def measure_forgets(rehearsal: Rehearsal, crew: Crew, tuning: Tuning) -> Forgets:
@@ -54,11 +55,12 @@ def measure_forgets(rehearsal: Rehearsal, crew: Crew, tuning: Tuning) -> Forgets
         is_wide = kind == "table" and rows == min(SIZES)  # which shows the cost of a column
         rehearsal.add(f"{kind}-{rows}", "wide table" if is_wide else kind, rows)
     rehearsal.add("sums", "image", SUMMED_ROWS)
-    overheads = _overheads(rehearsal, machine, "cpu")
+    # Beside a GPU the CPU trains little, and the rehearsals of both must fit in the time.
+    overheads = _overheads(rehearsal, machine, "cpu", 1 if crew.has_cuda else ROUNDS)
     if not crew.has_cuda:
         return Forgets(overheads=overheads, start=start)
     machine = replace(machine, launches=measure_launches(rehearsal, "cuda"))
-    overheads += _overheads(rehearsal, machine, "cuda")
+    overheads += _overheads(rehearsal, machine, "cuda", ROUNDS)
     launches = with_openings(rehearsal, replace(machine, overheads=overheads), "cuda")
     return Forgets(overheads=overheads, start=start, launches=launches)
 
@@ -70,14 +72,16 @@ def _start_seconds() -> float:
         return time.perf_counter() - started
 
 
-def _overheads(rehearsal: Rehearsal, machine: Machine, device: Device) -> list[Overheads]:
+def _overheads(
+    rehearsal: Rehearsal, machine: Machine, device: Device, rounds: int
+) -> list[Overheads]:
     blanks = [Overheads(device=device, kind=kind) for kind in KINDS]
-    fitted = fit(list(_forgets(rehearsal, device)), machine, blanks)
+    fitted = fit(list(_forgets(rehearsal, device, rounds)), machine, blanks)
 
     # A sum costs the same for either kind, and a table's take several times longer to solve.
     rehearsal.train("sums", device, True, arch="ridge")
     machine = replace(machine, overheads=fitted)
-    each = median(_sum_seconds(rehearsal, machine) for _ in range(SUMMED))
+    each = min(_sum_seconds(rehearsal, machine) for _ in range(SUMMED))
     return [one.model_copy(update={"sum": max(each, 0)}) for one in fitted]
 
 
@@ -90,14 +94,14 @@ def _sum_seconds(rehearsal: Rehearsal, machine: Machine) -> float:
     return (forget.seconds - machine.seconds(forget.work)) / amendments[0].sums
 
 
-def _forgets(rehearsal: Rehearsal, device: Device) -> Iterator[Forget]:
+def _forgets(rehearsal: Rehearsal, device: Device, rounds: int) -> Iterator[Forget]:
     """The datasets take turns, so that a disturbance does not pass for the cost of one of them."""
     datasets = {f"{kind}-{rows}": rows for kind, rows in product(KINDS, SIZES)}
     for name, rows in datasets.items():
         rehearsal.train(name, device, True, name, shards=SIZES[rows], **BRIEF)
     # It compiles, and starts workers that only a forget needs.
     rehearsal.forget(next(iter(datasets)), max(LISTS))
-    for _, records, name in product(range(ROUNDS), (*LISTS, None), datasets):
+    for _, records, name in product(range(rounds), (*LISTS, None), datasets):
         yield rehearsal.forget(name, records or datasets[name] // 16)
 
 
@@ -112,6 +116,7 @@ def fit(
 
     unknowns: list[tuple[str, str | None]] = [(name, None) for name in COMMON]
     unknowns += [(name, one.kind) for one in blanks for name in USUAL if name not in COMMON]
+    trainings = [list(map(machine.training, forget.work.successors)) for forget in forgets]
 
     def costs(logs: NDArray[np.float64]) -> list[Overheads]:
         found = [one.model_copy() for one in blanks]
@@ -121,15 +126,16 @@ def fit(
         return found
 
     def ratios(tried: Machine) -> Iterator[float]:
-        for forget in forgets:
-            moments = tried.moments(forget.work)
+        for forget, bare in zip(forgets, trainings, strict=True):
+            moments = tried.moments(forget.work, bare)
             yield moments.done / forget.seconds
             if forget.published:
                 yield moments.published / forget.published
 
     def misses(logs: NDArray[np.float64]) -> NDArray[np.float64]:
         tried = replace(machine, overheads=costs(logs))
-        return np.concatenate([np.log(list(ratios(tried))), 0.05 * logs])
+        errors = np.log(list(ratios(tried)))
+        return np.concatenate([np.where(errors < 0, HELD_UP, 1) * errors, 0.05 * logs])
 
     best = least_squares(
         misses, np.zeros(len(unknowns)), bounds=(-9, 9), loss="soft_l1", f_scale=0.1, ftol=1e-4

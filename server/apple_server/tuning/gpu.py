@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from statistics import median
+from statistics import median_low
 
 from apple.api.tuning import Launches
 from apple.models.nets.settings import MOST_LANES
@@ -44,7 +44,8 @@ class _Gpu:
             return one.first and not one.bound, abs(math.log(len(one.launch) / shards))
 
         least = min(map(doubt, known := (step, *step.peers)))
-        return median(self._recorded(one) * one.left for one in known if doubt(one) == least)
+        nearest = (one for one in known if doubt(one) == least)
+        return median_low(self._recorded(one) * one.left for one in nearest)
 
     def _recorded(self, step: Step) -> float:
         # Another machine may have set up faster than this one does.
