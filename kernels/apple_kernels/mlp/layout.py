@@ -213,6 +213,7 @@ class Layout:
             "STACK": self.private or deep,
             "RESUMES": self.resumes,
             "SPREAD": self.spreads,
+            "PLAIN_STEPS": self.spreads and self.planes == 1,
             "PACKS": self.packs,
         }
         return program.sources(self._main, frozenset(name for name in switches if switches[name]))

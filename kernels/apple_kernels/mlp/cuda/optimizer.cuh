@@ -137,7 +137,11 @@ class Optimizer {
       gradient += settings.proximal * parameter.planes[MOVE].at[i];
 #endif
       if (DECAYS && column_of(i) < decaying) weight *= kept;
+#ifdef PLAIN_STEPS
+      weight -= rate * scale * row_share * sums.at[i];  // one instruction for each weight
+#else
       weight -= rate * direction(parameter, i, gradient);
+#endif
 #ifdef PROXIMAL
       parameter.planes[MOVE].at[i] += weight - before;
 #endif
