@@ -7,12 +7,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 
 import numpy as np
 import pytest
 
+from apple.errors import AppleError
 from apple.models.features import input_width
 from apple_server import serving
 from apple_server.erasures import job as erase_job
@@ -225,25 +226,35 @@ def test_a_prediction_can_wait_for_the_successor(registry, no_training, rows):
 
 
 @pytest.mark.gpu
-def test_a_forgotten_image_is_nowhere_in_the_memory_of_the_card(registry, crew, tmp_path):
+@pytest.mark.parametrize("arch", ["mlp", "ridge", "scattering", "cnn", "resnet"])
+def test_a_forgotten_image_is_nowhere_in_the_memory_of_the_card(registry, crew, tmp_path, arch):
     images = np.random.default_rng(0).integers(0, 256, (600, 28, 28), np.uint8)
     for name, part in (("staying", slice(1, None)), ("leaving", slice(1))):
         np.savez(tmp_path / name, images=images[part], labels=(np.arange(600) % 3)[part])
         registry.add("images", tmp_path / f"{name}.npz")
-    registry.train("net", device="cuda", arch="mlp", shards=2, place_by="record")
+    recipe = {} if arch == "ridge" else {"shards": 2, "place_by": "record", "epochs": 1}
+    registry.train("net", device="cuda", arch=arch, **recipe)
 
-    def copies(image):
-        # As it is stored, and as the kernel stages it: in bfloat16.
-        staged = (image.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-        looks = (
-            partial(device_memory.count_on_device, one[5].tobytes()) for one in (image, staged)
-        )
-        return sum(sum(crew.trainers["cuda"].each(look)) for look in looks)
+    def copies(*some):
+        forms = {form for image in some for form in device_memory.forms_of(image[5])}
+        return sum(crew.trainers["cuda"].each(partial(device_memory.count_on_device, forms)))
 
-    assert (copies(images[0]), copies(images[1])) == (1, 1)
-    assert registry.forget("images", sources=["leaving.npz"]).stages_trained
+    is_resident = arch == "mlp"
+    assert (copies(images[0]), copies(images[1])) == (is_resident, is_resident)
+    assert registry.forget("images", sources=["leaving.npz"]).status == "done"
     assert copies(images[0]) == 0
-    assert sum(map(copies, images[1:13])) > 0
+    assert not is_resident or copies(*images[1:13]) > 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("fails", [False, True])
+def test_what_a_task_leaves_on_the_card_is_zeroed_before_it_ends(crew, fails):
+    pool, pattern, during = crew.trainers["cuda"], b"the row of someone who leaves", []
+    with pytest.raises(AppleError) if fails else nullcontext():
+        during.extend(pool.run([partial(device_memory.leave_on_device, pattern, fails)]))
+    assert during == [2]
+    assert sum(pool.each(partial(device_memory.count_on_device, [pattern]))) == 0
+    assert pool.call(device_memory.kept_value) == 1
 
 
 @pytest.mark.gpu

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 from functools import cache
 
 import torch
@@ -103,6 +103,11 @@ class Chain:
                 _call("cuLaunchKernelEx", launch, function, pointers, None)
         finally:
             _call("cuCtxPopCurrent_v2", None)
+
+
+def zero(address: int, size: int) -> None:
+    """Queue the zeroing of so many bytes of the current device, on its default stream."""
+    _call("cuMemsetD8_v2", c_uint64(address), c_ubyte(0), c_size_t(size))
 
 
 def _call(name: str, *arguments: object) -> None:

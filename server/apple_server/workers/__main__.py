@@ -4,9 +4,11 @@ import ctypes
 import gc
 import logging
 import os
+import pickle
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from multiprocessing.connection import Connection
 
@@ -27,9 +29,12 @@ def main(descriptor: str, aside: str, *preload: str) -> None:
     connection = Connection(int(descriptor))
     for module in preload:
         import_module(module)
-    gc.freeze()  # or each collection walks all of torch
+    modules = 0
     try:
         while True:
+            if modules < (modules := len(sys.modules)):
+                gc.collect()
+                gc.freeze()  # or each collection walks all of torch
             started = time.process_time()
             _serve_one(connection)
             if time.process_time() - started > LONG_TASK_SECONDS:
@@ -43,6 +48,13 @@ def _serve_one(connection: Connection) -> None:
     task = connection.recv()
     if isinstance(task, Stop):  # meant for a task that had just ended
         return
+    # As bytes, since an error's traceback keeps the task's tensors alive.
+    outcome = pickle.dumps(_run(task, connection))
+    _wipe_gpu()
+    connection.send_bytes(outcome)
+
+
+def _run(task: Callable[[], Iterator[object]], connection: Connection) -> Finished | Failed:
     started = time.process_time()
     try:
         for value in task():
@@ -50,12 +62,19 @@ def _serve_one(connection: Connection) -> None:
             if connection.poll():
                 break
     except (AppleError, OSError) as error:
-        connection.send(Failed(error))
+        return Failed(error)
     except Exception as error:
         log.exception("A task failed.")
-        connection.send(Failed(TaskError(type(error).__name__)))
-    else:
-        connection.send(Finished(time.process_time() - started))
+        return Failed(TaskError(type(error).__name__))
+    return Finished(time.process_time() - started)
+
+
+def _wipe_gpu() -> None:
+    """Before the task counts as ended. If it fails, the worker ends, and its memory with it."""
+    if "torch" in sys.modules:
+        from apple_kernels.cuda import leftovers
+
+        leftovers.wipe()
 
 
 def _give_back_memory() -> None:
