@@ -68,7 +68,7 @@ def errors_against_float64(operation, shape, tensors=None):
 
 
 @needs_nvrtc
-@pytest.mark.parametrize("shape", [DEFAULT, AWKWARD[-1]], ids=str)
+@pytest.mark.parametrize("shape", [DEFAULT, *AWKWARD[-3:]], ids=str)
 def test_the_kernels_compile_for_hopper_without_a_gpu(shape):
     assert Plan.of(*shape.shapes).program.cubin.startswith(b"\x7fELF")
 

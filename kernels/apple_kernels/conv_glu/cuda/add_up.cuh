@@ -4,6 +4,7 @@
 #include "weight_slopes.cuh"
 
 // Four neighbouring columns of [COUNT, QUADS], added up over every STRIDE-th row from `first` on.
+// They are read past L1, where a kernel that has started early could find old values.
 template <int COUNT, long long QUADS, int STRIDE>
 float4 column_sums(const void* parts, int first, int quad) {
   const float4* own = static_cast<const float4*>(parts) + quad;
@@ -11,7 +12,7 @@ float4 column_sums(const void* parts, int first, int quad) {
 #pragma unroll 16
   for (int trip = 0; trip < ceil_div(COUNT, STRIDE); trip++) {
     const int row = first + trip * STRIDE;
-    const float4 part = row < COUNT ? own[row * QUADS] : float4{};
+    const float4 part = row < COUNT ? __ldcg(own + row * QUADS) : float4{};
     total = {total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
   }
   return total;
@@ -21,7 +22,7 @@ float4 column_sums(const void* parts, int first, int quad) {
 extern "C" __global__ void add_up(const BackwardCall call) {
   constexpr int BIAS_QUADS = SUM_PANELS * PANEL_WIDTH / 4;
   if (const int quad = thread_index() / LANES; quad < BIAS_QUADS) {
-    // The bands are from the kernel before the last, so this waits for nothing.
+    // The bands are from `input_slopes`, which had ended before this kernel could start.
     float4 total = column_sums<BANDS, BIAS_QUADS, LANES>(call.passed->band_sums, lane(), quad);
     for (int apart = 1; apart < LANES; apart *= 2) {
       const auto with_other = [&](float own) { return own + __shfl_xor_sync(~0u, own, apart); };

@@ -14,7 +14,7 @@ constexpr int RUN_PIECES = 4, RUN = RUN_PIECES * PIECE, PANEL_WIDTH = 2 * RUN;
 constexpr int INPUT_PIECES = INPUTS / PIECE, OUTPUT_PIECES = OUTPUTS / PIECE;
 constexpr int INPUT_PANELS = ceil_div(INPUTS, PANEL_WIDTH), SUM_PANELS = ceil_div(OUTPUTS, RUN);
 constexpr int ALL_LINES = ceil_div(PLACES, LINES) * LINES;
-// Before the first line of inputs, so that a copy of its taps stays inside. Nothing reads it.
+// Before the first line of inputs, so that a copy of its taps stays inside. No product uses it.
 constexpr int MARGIN = 24;
 
 // A tile of lines has room for the taps of its own ones.
@@ -91,8 +91,8 @@ inline unsigned lane() { return threadIdx.x % LANES; }
 inline unsigned warp_in_group() { return threadIdx.x % GROUP / LANES; }
 inline int thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Each kernel is launched early, and lets the next start only when the last has ended. So before
-// this call a thread may touch whatever the last kernel does not.
+// Each kernel is launched early, and lets the next start only when the one before has ended. So
+// until this call a thread may touch whatever the kernel just before does not.
 inline void take_turn() {
   wait_for_last_kernel();
   let_next_kernel_start();

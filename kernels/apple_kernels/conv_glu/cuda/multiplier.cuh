@@ -65,7 +65,8 @@ class Multiplier {
 
  private:
   // The compiler keeps 26 registers from the tensor cores. With room for four operands, two are
-  // read while two are under way. Otherwise the other warpgroups fill the gaps.
+  // read while two are under way. Otherwise it reads one, multiplies and waits, and the other
+  // warpgroups fill the gap.
   static constexpr bool HAS_ROOM = REGISTERS >= 26 + Product::COLUMNS / 2 + 4 * 4;
   static constexpr int AT_ONCE = HAS_ROOM ? 2 : 1;
 

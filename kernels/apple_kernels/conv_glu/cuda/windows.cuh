@@ -104,7 +104,7 @@ void make_windows(const Job& job, Windows& windows) {
 #pragma unroll 1
   for (unsigned tile = blockIdx.x; tile < Job::TILES; tile += gridDim.x) {
     Maker<Job> maker(job, tile);
-    // Forward, the last kernel is `prepare`, of which the windows need nothing.
+    // Forward, the kernel before is `prepare`, of which the windows need nothing.
     if (!Job::IS_FORWARD) take_turn();
     maker.fetch(0);
 #pragma unroll 1
