@@ -28,6 +28,13 @@ def by_conv1d(inputs_BCT: Tensor, weight_OCK: Tensor, bias_O: Tensor) -> Tensor:
     return functional.glu(functional.conv1d(padded_BCT, weight_OCK, bias_O), 1)
 
 
+def by_conv2d(inputs_BTC: Tensor, weight_OKC: Tensor, bias_O: Tensor) -> Tensor:
+    """The same with channels last, which spares cuDNN a change of layout."""
+    padded_BTC = functional.pad(inputs_BTC, (0, 0, TAPS - 1, 0))
+    images = (tensor[:, None].permute(0, 3, 1, 2) for tensor in (padded_BTC, weight_OKC))
+    return functional.glu(functional.conv2d(*images, bias_O).permute(0, 2, 3, 1)[:, 0])
+
+
 def both_passes(operation: Callable[..., Tensor], leaves: Sequence[Tensor], *rest: object) -> Work:
     leaves = [leaf.detach().contiguous().requires_grad_() for leaf in leaves]
     slopes = torch.randn_like(leaves[0])
@@ -42,6 +49,7 @@ def contenders(batch: int, length: int, width: int) -> tuple[Work, dict[str, Wor
     halves = (inputs, weight.bfloat16(), bias.bfloat16())
     forms = {
         "`conv1d`": (by_conv1d, (inputs.mT, halves[1].mT, halves[2])),
+        "`conv2d`, channels last": (by_conv2d, halves),
         "reference": (reference.causal_conv_glu, halves, behind, 1),
     }
     peers = {}

@@ -17,7 +17,14 @@ import torch
 
 from apple_kernels.mlp import Mlp, Optimizer, Run, backend, train
 from benchmarks.compiled_mlps import Compiled
-from benchmarks.kernel_figures import Figure, card, least_gpu_seconds, parser, report
+from benchmarks.kernel_figures import (
+    Figure,
+    card,
+    check_accuracy,
+    least_gpu_seconds,
+    parser,
+    report,
+)
 from benchmarks.mlp_gpu import NAMES, GraphedBmm, on_device, seconds
 from benchmarks.mnist_shards import BATCH_SIZE, MLP, Digits
 
@@ -63,15 +70,16 @@ def compare(data: Path, mlp: Mlp, optimizer: Optimizer) -> Figure:
     [alone] = train(mlp, optimizer, runs[-1:], "cuda")
     assert torch.equal(alone.weights_P, weights[-1]), "a shard's bits depend on its neighbours"
 
-    peers = []
+    peers, accuracy = [], test.accuracy(weights, mlp)
     for name, kind in PEERS.items():
         peer = kind(mlp, optimizer, runs)
         theirs = seconds(peer.train, peer.reset, REPEATS)
-        peers.append((theirs, f"{name}, {test.accuracy(peer.weights(), mlp):.2%} right"))
+        check_accuracy(accuracy, their_accuracy := test.accuracy(peer.weights(), mlp))
+        peers.append((theirs, f"{name}, {their_accuracy:.2%} right"))
         print(f"{case}: {1000 * theirs:.1f} ms by {peers[-1][1]}", file=sys.stderr)
     theirs, faster = min(peers)
     least = least_seconds(mlp, optimizer, len(runs[0].rates_T))
-    case += f", {test.accuracy(weights, mlp):.2%} right"
+    case += f", {accuracy:.2%} right"
     return Figure("grouped", case, ours, faster, theirs, least, card(), target=1.5)
 
 

@@ -82,6 +82,11 @@ def report(figures: Iterable[Figure], path: Path | None) -> None:
     print("", *sorted(hardware), sep="\n")
 
 
+def check_accuracy(ours: float, theirs: float) -> None:
+    """A ratio counts only at equal accuracy, which is taken as within half a point."""
+    assert ours > theirs - 0.005, f"the peer is more accurate: {theirs:.2%} against {ours:.2%}"
+
+
 def card() -> str:
     return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, NVRTC {nvrtc.version()}"
 

@@ -37,10 +37,9 @@ from apple.recipe import RecipeChoices
 from apple_kernels import host
 from apple_kernels.mlp import Run, train
 from benchmarks import public_data as public
-from benchmarks.kernel_figures import Figure, parser, report
+from benchmarks.kernel_figures import Figure, check_accuracy, parser, report
 
 REPEATS = 2
-ACCURACY_MARGIN = 0.005
 SMALL_SGD = {"shards": 20, "hidden": (128,), "optimizer": "sgd"}
 
 CASES = {
@@ -200,7 +199,7 @@ def figures(data: Path, cores: int = 2) -> Iterator[Figure]:
             for peer, threads in peers.items():
                 theirs, its_accuracy = timed(workers, case, job, eager, threads)
                 print(f"{case}: {accuracy:.2%}; {peer}: {its_accuracy:.2%}", file=sys.stderr)
-                assert accuracy > its_accuracy - ACCURACY_MARGIN
+                check_accuracy(accuracy, its_accuracy)
                 target = CASES[case][-1]
                 yield Figure("mlp, CPU", case, seconds, peer, theirs, least, hardware, target)
 

@@ -17,7 +17,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from apple_kernels.mlp import Mlp, Optimizer, Run, train
-from benchmarks.kernel_figures import Figure, card, least_gpu_seconds, parser, report
+from benchmarks.kernel_figures import (
+    Figure,
+    card,
+    check_accuracy,
+    least_gpu_seconds,
+    parser,
+    report,
+)
 from benchmarks.mnist_shards import BATCH_SIZE, EPOCHS, MLP, RATES, Digits
 
 REPEATS = 7
@@ -25,7 +32,8 @@ SHARDS = 20
 TARGET = 10
 Kind = Literal["sgd", "adam"]
 NAMES: dict[Kind, str] = {"sgd": "SGD", "adam": "Adam"}
-DEEP = [replace(MLP, hidden=hidden) for hidden in ((128, 64), (256, 128), (100, 50))]
+OTHERS = [replace(MLP, hidden=hidden) for hidden in ((256,), (128, 64), (256, 128), (100, 50))]
+"""The first, with Adam, is the default `mlp`."""
 
 
 class GraphedBmm:
@@ -136,6 +144,7 @@ def compare(mlp: Mlp, kind: Kind, shards: int, digits: Digits, test: Digits) -> 
     alone = [train(mlp, optimizer, [run], "cuda")[0].weights_P for run in resident]
     assert all(map(torch.equal, alone, together)), "a shard's bits depend on its neighbours"
     ours, theirs = test.accuracy(together, mlp), test.accuracy(peer.weights(), mlp)
+    check_accuracy(ours, theirs)
     widths = "-".join(map(str, (mlp.inputs, *mlp.hidden, mlp.outputs)))
     case = f"{widths}, {NAMES[kind]}, {shards} shard{'s' * (shards > 1)}"
     print(f"{case}: {host_seconds * 1e3:.2f} ms with the data on the host", file=sys.stderr)
@@ -153,7 +162,7 @@ def compare(mlp: Mlp, kind: Kind, shards: int, digits: Digits, test: Digits) -> 
 
 def figures_of(folder: Path, counts: Sequence[int]) -> Iterator[Figure]:
     digits, test = Digits.read(folder, "train"), Digits.read(folder, "t10k")
-    for mlp, kind, shards in [*product([MLP], NAMES, counts), *product(DEEP, NAMES, [SHARDS])]:
+    for mlp, kind, shards in [*product([MLP], NAMES, counts), *product(OTHERS, NAMES, [SHARDS])]:
         yield compare(mlp, kind, shards, digits, test)
 
 

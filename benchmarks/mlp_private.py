@@ -20,7 +20,7 @@ from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
 from torch import Tensor, nn
 
 from apple_kernels.mlp import Keys, Optimizer, Privacy, PrivateRun, Run, private, train
-from benchmarks.kernel_figures import Figure, card, parser, report
+from benchmarks.kernel_figures import Figure, card, check_accuracy, parser, report
 from benchmarks.mlp_gpu import SHARDS, least_seconds, on_device, seconds
 from benchmarks.mnist_shards import BATCH_SIZE, EPOCHS, MLP, Digits
 
@@ -82,7 +82,7 @@ class OpacusShard:
         return torch.cat(parts).detach()
 
 
-def opacus(runs: Sequence[Run], test: Digits, mode: str) -> tuple[float, str]:
+def opacus(runs: Sequence[Run], test: Digits, mode: str) -> tuple[float, float]:
     """One training of all shards, after one shard that warms up."""
     warm_up, *shards = (OpacusShard(run, mode) for run in (runs[0], *runs))
     warm_up.train()
@@ -93,7 +93,7 @@ def opacus(runs: Sequence[Run], test: Digits, mode: str) -> tuple[float, str]:
         shard.optimizer.zero_grad(set_to_none=True)
     torch.cuda.synchronize()
     taken = time.perf_counter() - start
-    return taken, f"Opacus, {mode}, {test.accuracy([s.weights() for s in shards]):.2%} right"
+    return taken, test.accuracy([shard.weights() for shard in shards])
 
 
 def figures(data: Path) -> Iterator[Figure]:
@@ -106,9 +106,12 @@ def figures(data: Path) -> Iterator[Figure]:
     own = seconds(fused)
     least = least_seconds(MLP, SHARDS * STEPS * BATCH, SHARDS * ROWS)
     job = f"784-128-10, SGD, {SHARDS} shards, batch {BATCH:,}"
-    case = f"{job}, {test.accuracy(fused()):.2%} right"
+    accuracy = test.accuracy(fused())
+    case = f"{job}, {accuracy:.2%} right"
     for mode in ("hooks", "ghost"):
-        peer, name = opacus(runs, test, mode)
+        peer, theirs = opacus(runs, test, mode)
+        check_accuracy(accuracy, theirs)
+        name = f"Opacus, {mode}, {theirs:.2%} right"
         yield Figure(KERNEL, case, own, name, peer, least, card(), 100)
 
     # The plain trainer is laid out for small batches, and takes these rows faster in them.
