@@ -12,6 +12,8 @@ Value = TypeVar("Value")
 
 COMPILED = "compiled"
 """The word by which a fingerprint names the CPU's compiled loop."""
+PACKED = "16-bit moments"
+"""The part of a fingerprint that says that the fused trainer packed Adam's moments."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +26,25 @@ class KernelSettings:
     sparse_below: float = 0.5
     """The share of inputs that are not zero, under which a wide layer skips the zeros."""
 
-    # These two change bits, so a fingerprint shows them.
+    # These three change bits, so a fingerprint shows them.
     compiled: bool = True
     """Whether the CPU uses its compiled loop, if it can be had."""
     block_units: Mapping[str, int] = field(default_factory=dict)
     """For a shape, the hidden units of each block of the fused trainer's cluster."""
+    packs: bool = True
+    """Whether the fused trainer keeps Adam's moments in one word, where registers are short."""
 
     def as_in(self, *fingerprints: str) -> Self:
         """With the settings that change bits as they were for stages of these fingerprints."""
         parts = [part for fingerprint in fingerprints for part in fingerprint.split("; ")]
         layouts = (re.fullmatch(r"(\d+) units a block for (\S+)", part) for part in parts)
         on_this_cpu = processor() in parts
+        is_fused = any(part.startswith("kernel ") for part in parts)
         return replace(
             self,
             compiled=not on_this_cpu or any(part.startswith(COMPILED) for part in parts),
             block_units={found[2]: int(found[1]) for found in layouts if found},
+            packs=not is_fused or PACKED in parts,
         )
 
 

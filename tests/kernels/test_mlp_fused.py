@@ -8,6 +8,7 @@ import torch
 from apple_kernels.cuda import nvrtc
 from apple_kernels.mlp import backend, launch, legs, train
 from apple_kernels.mlp.layout import Layout
+from apple_kernels.settings import KernelSettings, using
 from tests.kernels.hopper import cached_device_memory, needs_nvrtc, on_hopper
 from tests.kernels.problems import (
     ONE_HIDDEN_LAYER,
@@ -23,6 +24,12 @@ TABLE = Problem(13, (64,), 1, "adam", 32, decays=True)
 DEEP = Problem(50, (33, 17), 3, "adam", 20, decays=True)
 PACKED = Problem(800, (16, 16), 3, "adam", 4)
 
+RESUMING = [
+    problem
+    for problem in ONE_HIDDEN_LAYER + TWO_HIDDEN_LAYERS
+    if Layout.of(problem.mlp, problem.optimizer).resumes
+]
+
 
 @needs_nvrtc
 @pytest.mark.parametrize(
@@ -30,6 +37,7 @@ PACKED = Problem(800, (16, 16), 3, "adam", 4)
     [
         IMAGES,
         DEEP,
+        replace(DEEP, kind="sgd"),
         PACKED,
         replace(PACKED, outputs=17, proximal=True),
         replace(TABLE, proximal=True),
@@ -54,7 +62,8 @@ def test_the_digest_covers_what_the_kernel_is_compiled_with():
 
 
 def test_the_digest_that_stored_stages_name_is_kept():
-    assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b4485bc06bb5bd92"
+    with using(KernelSettings().as_in("NVIDIA H100; nvrtc 13.0; kernel b4485bc06bb5bd92")):
+        assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b4485bc06bb5bd92"
     assert Layout.of(DEEP.mlp, DEEP.optimizer, private=True).digest() == "f210676c02799a06"
 
 
@@ -79,6 +88,19 @@ def test_a_longer_run_across_the_kink_stays_near_float64(problem):
 
 
 @on_hopper
+def test_a_fingerprint_brings_back_the_form_that_the_moments_had():
+    arguments, found = (IMAGES.mlp, IMAGES.optimizer, [IMAGES.run()], "cuda"), []
+    for packs in (True, False):
+        with using(KernelSettings(packs=packs)):
+            fingerprint = backend(IMAGES.mlp, IMAGES.optimizer, "cuda").fingerprint
+            found += train(*arguments)
+        with using(KernelSettings(packs=not packs).as_in(fingerprint)):
+            assert backend(IMAGES.mlp, IMAGES.optimizer, "cuda").fingerprint == fingerprint
+            assert same_bits(*train(*arguments), found[-1])
+    assert not same_bits(*found)
+
+
+@on_hopper
 def test_moments_in_one_word_follow_changes_smaller_than_their_last_digit():
     optimizer = replace(PACKED.optimizer, betas=(0.9, 0.999), epsilon=1e-8)
     assert Layout.of(PACKED.mlp, optimizer).packs
@@ -99,7 +121,7 @@ def test_more_runs_than_fit_the_chip_keep_their_bits_every_time(problem):
 
 
 @on_hopper
-@pytest.mark.parametrize("problem", TWO_HIDDEN_LAYERS, ids=str)
+@pytest.mark.parametrize("problem", RESUMING, ids=str)
 def test_runs_that_are_cut_into_legs_keep_their_bits_and_their_checks(problem):
     places = launch.places(Layout.of(problem.mlp, problem.optimizer))
     runs = [problem.run(seed, steps=150 + seed) for seed in range(3)]

@@ -13,7 +13,7 @@ from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
 from apple_kernels.scratch import Scratch
-from apple_kernels.settings import units_note
+from apple_kernels.settings import PACKED, units_note
 
 
 class _Settings(ctypes.Structure):
@@ -36,6 +36,8 @@ def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
     parts = [launch.fingerprint(plan := Layout.of(mlp, optimizer))]
     if plan.tuned_units:
         parts.append(units_note(layout.shape_name(mlp, optimizer), plan.tuned_units))
+    if plan.packs:
+        parts.append(PACKED)
     return "; ".join(parts)
 
 

@@ -67,13 +67,15 @@ class Layout:
     proximal: bool = False
     private: bool = False
     tuned_units: int | None = None
+    may_pack: bool = True
 
     @classmethod
     def of(cls, mlp: Mlp, optimizer: Optimizer, private: bool = False) -> "Layout":
         adam, decays = optimizer.kind == "adam", optimizer.weight_decay != 0
         batch_size = _SHORT_PASS if private else optimizer.batch_size
-        tuned = None if private else settings.current().block_units.get(shape_name(mlp, optimizer))
-        return cls(mlp, batch_size, adam, decays, optimizer.proximal != 0, private, tuned)
+        chosen, proximal = settings.current(), optimizer.proximal != 0
+        tuned = None if private else chosen.block_units.get(shape_name(mlp, optimizer))
+        return cls(mlp, batch_size, adam, decays, proximal, private, tuned, chosen.packs)
 
     @property
     def units(self) -> int:
@@ -88,12 +90,12 @@ class Layout:
     @property
     def resumes(self) -> bool:
         """Whether a run can go on in another launch."""
-        return self.middle > 0 and not self.private
+        return self.packs or (self.middle > 0 and not self.private)
 
     @property
     def spreads(self) -> bool:
         """Whether the layers above the first are small enough for `cuda/spread/`."""
-        is_narrow = self.middle <= _WIDE_MIDDLE and self.mlp.outputs <= TILE
+        is_narrow = 0 < self.middle <= _WIDE_MIDDLE and self.mlp.outputs <= TILE
         is_short = self.batch_size <= _SHORT_PASS
         return self.resumes and is_narrow and is_short and self.blocks <= _MANY_BLOCKS
 
@@ -101,7 +103,7 @@ class Layout:
     def packs(self) -> bool:
         """Whether Adam's moments share a word, since the first layer's do not fit the registers."""
         tiles = self._unpacked_planes * self.unit_tiles * self.tiles_per_warp
-        return self.resumes and self.adam and tiles > _HELD_NARROW_TILES
+        return self.may_pack and self.adam and not self.private and tiles > _HELD_NARROW_TILES
 
     @property
     def unit_tiles(self) -> int:
@@ -179,7 +181,7 @@ class Layout:
             "STAGED_WIDTH": self.staged_width,
             "STATE_TILES": self.state_tiles,
         }
-        if self.middle or self.private:
+        if self.resumes or self.private:
             depth = len(self.mlp.hidden)
             constants |= {"DEPTH": depth, "MIDDLE": self.middle, "TOP_TILES": self.top_tiles}
         if self.private:
@@ -212,6 +214,7 @@ class Layout:
             "PRIVATE": self.private,
             "STACK": self.private or deep,
             "RESUMES": self.resumes,
+            "HANDS_IN": self.private or self.resumes,
             "SPREAD": self.spreads,
             "PLAIN_STEPS": self.spreads and self.planes == 1,
             "PACKS": self.packs,

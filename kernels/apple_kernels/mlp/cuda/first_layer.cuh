@@ -80,7 +80,7 @@ class FirstLayer {
     for (int turn = 0; turn < TILES_PER_WARP; turn++) {
 #pragma unroll
       for (int u = 0; u < UNIT_TILES; u++) {
-#ifdef STACK
+#ifdef HANDS_IN
         const Place place = {matrix(), first_unit(u), input_tile(turn) * TILE};
         hand_in(parameters, turn * UNIT_TILES + u, place);
 #else

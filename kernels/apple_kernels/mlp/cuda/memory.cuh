@@ -24,6 +24,10 @@ constexpr int HELD_PLANES =
 #include "board.cuh"
 #endif
 #else
+#ifdef RESUMES
+#include "in_place.cuh"
+
+#endif
 // For each tile of outputs the second layer has a tile of weights per tile of units, and a bias.
 constexpr int SECOND_LAYER_TILES = UNIT_TILES + 1;
 constexpr int SECOND_LAYER_PARAMETERS = OUTPUT_TILES * SECOND_LAYER_TILES;

@@ -8,12 +8,23 @@
 #include "loss.cuh"
 #include "memory.cuh"
 
+#ifdef RESUMES
+constexpr int SECOND_LAYER_STATE =
+    SECOND_LAYER_PARAMETERS * PLANES + THREADS * sizeof(double) / sizeof(StoredTile);
+#else
 constexpr int SECOND_LAYER_STATE = SECOND_LAYER_PARAMETERS * PLANES;
+#endif
 
 class SecondLayer {
  public:
   __device__ SecondLayer(Board& board, StoredTile* state)
       : board(board), parameters(board.second_layer, state) {
+#ifdef RESUMES
+    if (has_row_tile()) board.losses[warp()][lane()] = board.run.taken > 0 ? saved_loss() : 0;
+    for (int o = 0; owns_tile() && o < OUTPUT_TILES; o++) {
+      take_up(parameters, index(o, owned_tile()), place(o, TILE), board.run);
+    }
+#else
     if (has_row_tile()) board.losses[warp()][lane()] = 0;
     if (!owns_tile()) return;
     for (int o = 0; o < OUTPUT_TILES; o++) {
@@ -21,6 +32,7 @@ class SecondLayer {
                                                : matrix().read(first_unit(owned_tile()), o * TILE);
       parameters.write(index(o, owned_tile()), {weight});
     }
+#endif
   }
 
   // From the shares of the hidden units' sums on the board to their errors on the board, updating
@@ -53,6 +65,12 @@ class SecondLayer {
   }
 
   __device__ void finish() const {
+#ifdef RESUMES
+    if (has_row_tile()) saved_loss() = board.losses[warp()][lane()];
+    for (int o = 0; owns_tile() && o < OUTPUT_TILES; o++) {
+      hand_in(parameters, index(o, owned_tile()), place(o, block_rank() == 0));
+    }
+#else
     if (!owns_tile()) return;
     for (int o = 0; o < OUTPUT_TILES; o++) {
       const Tile weight = parameters.weight(index(o, owned_tile()));
@@ -62,6 +80,7 @@ class SecondLayer {
         bias(1).write(0, o * TILE, weight);
       }
     }
+#endif
   }
 
  private:
@@ -79,6 +98,19 @@ class SecondLayer {
     return {start() + 1LL * HIDDEN * OUTPUTS, repeats, OUTPUTS, 0, 1};
   }
 
+#ifdef RESUMES
+  __device__ Place place(int o, int bias_rows) const {
+    if (owned_tile() == BIAS) return {bias(bias_rows), 0, o * TILE};
+    return {matrix(), first_unit(owned_tile()), o * TILE};
+  }
+
+  // At the end of the block's state.
+  __device__ double& saved_loss() const {
+    StoredTile* end = board.run.state + (block_rank() + 1) * STATE_TILES;
+    return reinterpret_cast<double*>(end)[int(threadIdx.x) - THREADS];
+  }
+
+#endif
   __device__ void activate(Operand (&hidden)[UNIT_TILES]) const {
     const float scale = board.run.input_scale();
 #pragma unroll

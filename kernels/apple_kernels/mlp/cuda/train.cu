@@ -24,7 +24,7 @@ __device__ inline Report report(const Board& board) {
   for (const auto& warp_losses : board.losses) {
     for (const double lane_loss : warp_losses) loss += lane_loss;
   }
-#ifdef DEEP
+#ifdef RESUMES
   if (board.run.taken > 0 && board.run.report->out_of_range) return {loss, 1};
 #endif
   return {loss, double(board.agenda.out_of_range)};
@@ -40,7 +40,7 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
 
   const Run& run = board.run;
   board.agenda.start(run);
-#ifdef DEEP
+#ifdef RESUMES
   if (run.taken == 0) stage_rows(run);
 #else
   stage_rows(run);
@@ -51,7 +51,7 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
   FirstLayer first(shared, state);
   SecondLayer second(board, state + FIRST_LAYER_STATE);
   Optimizer optimizer(settings);
-#ifdef DEEP
+#ifdef RESUMES
   for (int step = 0; ADAM && step < run.taken; step++) optimizer.start(run, {0}, 0);
 #endif
 
