@@ -26,7 +26,9 @@ from apple_server.tuning.rehearsal import rehearsing
 from apple_server.web.dependencies import Context
 from apple_server.workers.crew import Crew
 
-PACE_SECONDS = 0.25
+PACE_SECONDS = 0.2
+PACES = 24
+"""In all. Each count is held to its best, since every estimate on the CPU is scaled by them."""
 ENOUGH = 0.95
 """Of the most work that any number of workers does."""
 NO_COMPILER = (
@@ -119,7 +121,7 @@ def _workers(settings: Settings, crew: Crew) -> api.Workers:
     most = settings.workers
     counts = sorted({1, *(-(-most * eighths // 8) for eighths in (1, 2, 4, 6, 8))})
     pace(most, 0.01)  # starts them
-    rounds = [[pace(count, PACE_SECONDS) for count in counts] for _ in range(2)]
+    rounds = [[pace(count, PACE_SECONDS) for count in counts] for _ in range(PACES // max(len(counts), 2))]
     paces = dict(zip(counts, map(max, *rounds), strict=True))
     return api.Workers(
         count=None if "workers" in settings.model_fields_set else fewest(paces),

@@ -25,6 +25,8 @@ ID_CELLS = 4
 TEXT_CELLS = 20
 PEERS = 8
 """The most stages of other shards that have a say in the time of one."""
+FEW_SHARDS = 64
+"""Among more, one stage's time matters little, and peers would only slow the dry run."""
 
 
 class UnknownTimeError(Exception):
@@ -136,7 +138,9 @@ class Workload:
         history, rounds = _History(session, recipe, stages), [0.0]
         keeping = (keepings or {}).get(device, Keeping())
         records = sum(own[-1].seen for own in before.values())
-        for shard in (shard for shard in shards if shard.missing):
+        unfinished = [shard for shard in shards if shard.missing]
+        peers = PEERS if len(unfinished) <= FEW_SHARDS else 0
+        for shard in unfinished:
             own, rows = before[shard.chain[0].shard], shard.chain[-1].seen
             if not own:
                 raise UnknownTimeError
@@ -145,7 +149,7 @@ class Workload:
             elif profile(recipe.arch).additive:
                 successor.amendments.append(history.amendment(version, own[-1], rows))
             else:
-                successor.chains.append(list(history.steps(own, shard)))
+                successor.chains.append(list(history.steps(own, shard, peers)))
                 changed = _changed_slices(own, shard)
                 kept = keeping.chance(recipe.of_shard(own[0].shard), schema, rows, records)
                 loaded = rows - kept * (rows - sum(changed))
@@ -182,11 +186,12 @@ class _History:
         for stage in sorted(filter(self._is_typical, stages), key=lambda stage: -stage.id):
             self._alike[stage.label, stage.position].append(stage)
 
-    def steps(self, before: Sequence[Stage], shard: Progress) -> Iterator[Step]:
+    def steps(self, before: Sequence[Stage], shard: Progress, most: int) -> Iterator[Step]:
+        """Each with at `most` so many peers."""
         for stage in shard.missing:
             old = min(before, key=lambda old: abs(old.position - stage.position))
             alike = self._alike[old.label, old.position] if self._is_typical(old) else []
-            peers = (one for one in alike[:PEERS] if one is not old and one.backend == old.backend)
+            peers = (one for one in alike[:most] if one is not old and one.backend == old.backend)
             own, *others = (self._again(one, stage.seen, len(before)) for one in (old, *peers))
             yield replace(own, peers=others)
 
