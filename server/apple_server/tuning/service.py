@@ -121,7 +121,8 @@ def _workers(settings: Settings, crew: Crew) -> api.Workers:
     most = settings.workers
     counts = sorted({1, *(-(-most * eighths // 8) for eighths in (1, 2, 4, 6, 8))})
     pace(most, 0.01)  # starts them
-    rounds = [[pace(count, PACE_SECONDS) for count in counts] for _ in range(PACES // max(len(counts), 2))]
+    turns = PACES // max(len(counts), 2)
+    rounds = [[pace(count, PACE_SECONDS) for count in counts] for _ in range(turns)]
     paces = dict(zip(counts, map(max, *rounds), strict=True))
     return api.Workers(
         count=None if "workers" in settings.model_fields_set else fewest(paces),
