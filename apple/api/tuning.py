@@ -92,7 +92,7 @@ class Forgets(Body):
     start: NonNegativeFloat
     """The seconds until a worker that has yet to be started can train."""
     launches: dict[str, Launches] = Field(default_factory=dict)
-    """By architecture, and by back end for the others."""
+    """By architecture and back end, and by back end alone for the others."""
 
 
 class Tuning(Body):

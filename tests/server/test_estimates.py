@@ -33,6 +33,14 @@ def test_on_the_gpu_a_shard_alone_takes_its_part_of_the_launch(shared, alone):
     assert machine.seconds(workload("cuda", [chain] * 4)) == pytest.approx(8)
 
 
+@pytest.mark.parametrize(("backend", "alone"), [("fused", 8), ("grouped", 2), ("torch", 3.2)])
+def test_an_architecture_has_the_figures_of_the_back_end_that_trained_it(backend, alone):
+    shares = {"mlp by fused": 1, "mlp by grouped": 0, "back end grouped": 1, "back end torch": 0.5}
+    machine = Machine(2, 2, launches={name: Launches(shared=one) for name, one in shares.items()})
+    chain = [Step(8, 100, [100] * 4, shards=4)]
+    assert machine.seconds(workload("cuda", [chain], backend=backend)) == pytest.approx(alone)
+
+
 def test_a_compilation_is_not_expected_again_but_setting_up_is():
     second = Step(2, 100, [100], shards=1)
     chains = [[replace(second, seconds=30, first=True, bound=second), second]]

@@ -216,6 +216,6 @@ def test_launches_and_openings_can_be_rehearsed_on_images_and_text(tmp_path, cre
     with rehearsing(embedded, tmp_path / "rehearsal", crew) as rehearsal:
         shared = launches.measure_launches(rehearsal, "cpu")
         found = launches.with_openings(rehearsal, Machine(2, 2, launches=shared), "cpu")
-    assert found.keys() == shared.keys() > launches.ON_A_GPU.keys()
-    assert found["back end cpu"] == found["resnet"]
-    assert found["gated-conv"].opening > 0  # a machine without overheads explains none of them
+    assert found.keys() == shared.keys() > {"mlp by cpu", "linear by cpu", "cnn by cpu"}
+    assert found["back end cpu"] == found["resnet by cpu"]
+    assert found["gated-conv by cpu"].opening > 0  # a machine without overheads explains none

@@ -30,7 +30,7 @@ class Foresight:
 
     @classmethod
     def of(cls, store: Store, crew: Crew) -> "Foresight":
-        sizes = {device: pool.size for device, pool in crew.trainers.items() if pool.keeps}
+        sizes = {on: pool.size for on, pool in crew.trainers.items() if pool.keeps and pool.pids()}
         return cls({on: Keeping(store.holder.room // size, size) for on, size in sizes.items()})
 
     def expect(self, session: Session, match: Match, rebuilds: Sequence[Rebuild]) -> None:

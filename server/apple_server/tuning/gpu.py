@@ -11,12 +11,18 @@ from apple.models.nets.settings import MOST_LANES
 from apple_server.tuning.workload import Step, Successor
 
 
+def names_for(arch: str, backend: str) -> tuple[str, str, str]:
+    """What a tuning may keep its `Launches` under, the best match first."""
+    return f"{arch} by {backend}", arch, f"back end {backend}"
+
+
 def launching_seconds(successor: Successor, launches: Mapping[str, Launches]) -> float:
     if not successor.chains:
         return 0
-    like_it = launches.get(f"back end {successor.backend}", Launches())
+    names = names_for(successor.arch, successor.backend)
+    own = next((launches[name] for name in names if name in launches), Launches())
     lanes = MOST_LANES if successor.backend == "graphs" else None
-    gpu = _Gpu(launches.get(successor.arch, like_it), lanes)
+    gpu = _Gpu(own, lanes)
     turns = ([step for step in steps if step] for steps in zip_longest(*successor.chains))
     training = sum(gpu.together([gpu.alone(step, len(turn)) for step in turn]) for turn in turns)
     return gpu.own.opening + gpu.setup(len(successor.chains)) + training
