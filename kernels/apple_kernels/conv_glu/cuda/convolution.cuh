@@ -85,6 +85,7 @@ void multiply_windows(const Job& job, Shared<Job, Windows>& shared) {
           return Quarters{first, first ^ QUARTER, first ^ 2 * QUARTER, first ^ 3 * QUARTER};
         });
       }
+      __syncwarp();
       if (lane() == 0) windows.empty[at.slot].arrive();
     }
 

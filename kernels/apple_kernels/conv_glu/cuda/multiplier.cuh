@@ -71,6 +71,7 @@ class Multiplier {
   static constexpr int AT_ONCE = HAS_ROOM ? 2 : 1;
 
   void hand_back() {
+    __syncwarp();
     if (lane() == 0) stages.empty[last_slot].arrive();
   }
 
