@@ -29,14 +29,14 @@ def main(descriptor: str, aside: str, *preload: str) -> None:
     connection = Connection(int(descriptor))
     for module in preload:
         import_module(module)
-    modules = 0
+    gc.freeze()  # or each collection walks all of torch
     try:
         while True:
-            if modules < (modules := len(sys.modules)):
-                gc.collect()
-                gc.freeze()  # or each collection walks all of torch
-            started = time.process_time()
+            started, modules = time.process_time(), len(sys.modules)
             _serve_one(connection)
+            if len(sys.modules) > modules:
+                gc.collect()  # first, or the task's garbage would be frozen with its imports
+                gc.freeze()
             if time.process_time() - started > LONG_TASK_SECONDS:
                 _give_back_memory()
     except (EOFError, ConnectionError):
