@@ -97,7 +97,7 @@ class Layout:
         """Whether the layers above the first are small enough for `cuda/spread/`."""
         is_narrow = 0 < self.middle <= _WIDE_MIDDLE and self.mlp.outputs <= TILE
         is_short = self.batch_size <= _SHORT_PASS
-        return self.resumes and is_narrow and is_short and self.blocks <= _MANY_BLOCKS
+        return not self.private and is_narrow and is_short and self.blocks <= _MANY_BLOCKS
 
     @property
     def packs(self) -> bool:
@@ -181,7 +181,7 @@ class Layout:
             "STAGED_WIDTH": self.staged_width,
             "STATE_TILES": self.state_tiles,
         }
-        if self.resumes or self.private:
+        if self._hands_in:
             depth = len(self.mlp.hidden)
             constants |= {"DEPTH": depth, "MIDDLE": self.middle, "TOP_TILES": self.top_tiles}
         if self.private:
@@ -196,6 +196,11 @@ class Layout:
         """Of all that the compiler is given."""
         given = (*_OPTIONS, self.header(), *self._sources().values())
         return hashlib.sha256("\0".join(given).encode()).hexdigest()[:16]
+
+    @property
+    def _hands_in(self) -> bool:
+        """Whether its weights come and go by `take_up` and `hand_in`, which need `widths.cuh`."""
+        return self.private or self.resumes
 
     @property
     def _unpacked_planes(self) -> int:
@@ -214,7 +219,7 @@ class Layout:
             "PRIVATE": self.private,
             "STACK": self.private or deep,
             "RESUMES": self.resumes,
-            "HANDS_IN": self.private or self.resumes,
+            "HANDS_IN": self._hands_in,
             "SPREAD": self.spreads,
             "PLAIN_STEPS": self.spreads and self.planes == 1,
             "PACKS": self.packs,
