@@ -64,6 +64,7 @@ def test_the_digest_covers_what_the_kernel_is_compiled_with():
 def test_the_digest_that_stored_stages_name_is_kept():
     with using(KernelSettings().as_in("NVIDIA H100; nvrtc 13.0; kernel b4485bc06bb5bd92")):
         assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b4485bc06bb5bd92"
+    assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b26a68083d361bf0"
     assert Layout.of(DEEP.mlp, DEEP.optimizer, private=True).digest() == "f210676c02799a06"
 
 

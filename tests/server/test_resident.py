@@ -241,7 +241,9 @@ def test_a_forgotten_image_is_nowhere_in_the_memory_of_the_card(registry, crew, 
 
     is_resident = arch == "mlp"
     assert (copies(images[0]), copies(images[1])) == (is_resident, is_resident)
-    assert registry.forget("images", sources=["leaving.npz"]).status == "done"
+    erasure = registry.forget("images", sources=["leaving.npz"])
+    assert erasure.status == "done"
+    assert erasure.stages_trained
     assert copies(images[0]) == 0
     assert not is_resident or copies(*images[1:13]) > 0
 
