@@ -7,6 +7,8 @@ from functools import cache
 
 import torch
 
+_FIRST_WITH_CLUSTERS = (9, 0)
+_LIMIT_STACK_SIZE = 0
 _MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
 _NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14
 _PROGRAMMATIC_STREAM_SERIALIZATION = 6
@@ -52,7 +54,8 @@ class Kernel:
         _call("cuModuleLoadData", byref(module), cubin)
         _call("cuModuleGetFunction", byref(self._function), module, name.encode())
         _call("cuFuncSetAttribute", self._function, _MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes)
-        _call("cuFuncSetAttribute", self._function, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+        if torch.cuda.get_device_capability() >= _FIRST_WITH_CLUSTERS:
+            _call("cuFuncSetAttribute", self._function, _NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
 
     def launch(
         self, blocks: int, *arguments: c_void_p | ctypes.Structure, early: bool = False
@@ -108,6 +111,13 @@ class Chain:
 def zero(address: int, size: int) -> None:
     """Queue the zeroing of so many bytes of the current device, on its default stream."""
     _call("cuMemsetD8_v2", c_uint64(address), c_ubyte(0), c_size_t(size))
+
+
+def stack_bytes() -> int:
+    """What each thread of the current device has. It grows with the kernel that needs most."""
+    size = c_size_t()
+    _call("cuCtxGetLimit", byref(size), _LIMIT_STACK_SIZE)
+    return size.value
 
 
 def _call(name: str, *arguments: object) -> None:

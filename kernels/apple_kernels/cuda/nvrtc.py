@@ -14,6 +14,7 @@ class CompileError(RuntimeError):
     pass
 
 
+@cache
 def version() -> str | None:
     """The compiler's version, or None where there is no compiler."""
     library = _library()
@@ -22,6 +23,17 @@ def version() -> str | None:
     major, minor = c_int(), c_int()
     _call("nvrtcVersion", byref(major), byref(minor))
     return f"{major.value}.{minor.value}"
+
+
+def knows(capability: tuple[int, int]) -> bool:
+    """Whether there is a compiler for such a card."""
+    if _library() is None:
+        return False
+    count = c_int()
+    _call("nvrtcGetNumSupportedArchs", byref(count))
+    _call("nvrtcGetSupportedArchs", known := (c_int * count.value)())
+    major, minor = capability
+    return 10 * major + minor in list(known)
 
 
 def compile_cubin(source: str, headers: Mapping[str, str], options: Sequence[str]) -> bytes:
