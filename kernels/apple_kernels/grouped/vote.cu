@@ -16,14 +16,33 @@ struct Ballot {
   double2* softmaxes;  // [rows, shards]: the largest logit, and the share over the sum
   double* answers;     // [rows, outputs]
   int classifies;
+  int block_rows;
 };
+
+// In wide loads, where the rows' width and place allow them.
+inline Values given_piece(const Layer& layer, const void* given, long long row, int piece) {
+  const long long first = row * layer.input_count + piece * PIECE;
+  const bool is_whole = (piece + 1) * PIECE <= layer.input_count;
+  const auto* pixels = static_cast<const unsigned char*>(given) + first;
+  const auto* values = static_cast<const float*>(given) + first;
+  if (is_whole && layer.has_pixels && size_t(pixels) % sizeof(uint2) == 0) {
+    const uint2 words = *reinterpret_cast<const uint2*>(pixels);
+    return Values::each([&](int i) { return (i < 4 ? words.x : words.y) >> i % 4 * 8 & 0xff; });
+  }
+  if (is_whole && !layer.has_pixels && size_t(values) % sizeof(float4) == 0) {
+    const float4* halves = reinterpret_cast<const float4*>(values);
+    const float4 low = halves[0], high = halves[1];
+    return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+  }
+  return input_piece(given, layer.has_pixels, row, layer.input_count, piece);
+}
 
 extern "C" __global__ void stage_inputs(const Layer layer, const Inputs inputs) {
   const long long index = thread_index(), row = index / layer.row_pieces();
   if (row >= layer.rows) return;
   const int place = index % layer.row_pieces(), beyond = place - layer.common;
   const int piece = beyond < 0 ? place : beyond % layer.own;
-  Values values = input_piece(inputs.given, layer.has_pixels, row, layer.input_count, piece);
+  Values values = given_piece(layer, inputs.given, row, piece);
 #pragma unroll
   for (int i = 0; i < PIECE; i++) {
     const int column = piece * PIECE + i;
@@ -72,34 +91,41 @@ wide(const __grid_constant__ Layer layer) {
   gemm(Dense<WideProduct>{layer});
 }
 
-// A thread for each row of each shard.
-extern "C" __global__ void soften(const Layer last, const Ballot ballot) {
-  const long long index = thread_index();
-  if (index >= 1LL * last.rows * last.shards) return;
-  const int shard = index % last.shards;
-  const float* logits = last.logits(index / last.shards, shard);
+inline double2 softmax(const Layer& last, const Ballot& ballot, long long row, int shard) {
+  const float* logits = last.logits(row, shard);
   float top = logits[0];
   for (int i = 1; i < last.output_count; i++) top = fmaxf(top, logits[i]);
   double sum = 0;
   for (int i = 0; i < last.output_count; i++) sum += expf(logits[i] - top);
-  ballot.softmaxes[index] = {top, ballot.shares[shard] / sum};
+  return {top, ballot.shares[shard] / sum};
 }
 
-// A thread for each output of each row, which adds the shards in their order.
-extern "C" __global__ void vote(const Layer last, const Ballot ballot) {
-  const long long index = thread_index(), row = index / last.output_count;
-  if (row >= last.rows) return;
-  const int output = index % last.output_count;
-  double answer = 0;
+// It adds the shards in their order.
+inline double answer(const Layer& last, const Ballot& ballot, long long row, int output) {
+  double sum = 0;
 #pragma unroll 4
   for (int shard = 0; shard < last.shards; shard++) {
     const long long voter = row * last.shards + shard;
     const float logit = last.logits(row, shard)[output];
     if (ballot.classifies) {
-      answer += expf(logit - float(ballot.softmaxes[voter].x)) * ballot.softmaxes[voter].y;
+      sum += expf(logit - float(ballot.softmaxes[voter].x)) * ballot.softmaxes[voter].y;
     } else {
-      answer += logit * ballot.shares[shard];
+      sum += logit * ballot.shares[shard];
     }
   }
-  ballot.answers[index] = answer;
+  return sum;
+}
+
+// A block has a few rows. Its threads take each shard of each, and then each output of each.
+extern "C" __global__ void vote(const Layer last, const Ballot ballot) {
+  const long long first = 1LL * blockIdx.x * ballot.block_rows;
+  const int rows = min(1LL * ballot.block_rows, last.rows - first);
+  const int shards = last.shards, outputs = last.output_count;
+  for (int i = threadIdx.x; ballot.classifies && i < rows * shards; i += blockDim.x) {
+    ballot.softmaxes[first * shards + i] = softmax(last, ballot, first + i / shards, i % shards);
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < rows * outputs; i += blockDim.x) {
+    ballot.answers[first * outputs + i] = answer(last, ballot, first + i / outputs, i % outputs);
+  }
 }

@@ -39,7 +39,7 @@ class _Inputs(ctypes.Structure):
 class _Ballot(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("shares", "softmaxes", "answers")),
-        ("classifies", c_int),
+        *((name, c_int) for name in ("classifies", "block_rows")),
     )
 
 
@@ -84,6 +84,8 @@ def queue(jury: Jury, inputs_ND: Tensor, numbers_NK: Tensor, scratch: Scratch) -
     shares, *scaling = (
         scratch.reach(one).data_ptr() for one in (jury.shares_S, jury.centers_SK, jury.spreads_SK)
     )
+    classifies = jury.mlp.loss == "cross_entropy"
+    block_rows = max(gemm.PLAIN_THREADS // last.shards, 1)
 
     for start in range(0, len(inputs_ND), at_once):
         rows = min(at_once, len(inputs_ND) - start)
@@ -96,10 +98,8 @@ def queue(jury: Jury, inputs_ND: Tensor, numbers_NK: Tensor, scratch: Scratch) -
         _launch("stage_inputs", rows * row_pieces, first, staging)
         for layer in layers:
             _multiply(layer)
-        ballot = _Ballot(shares, softmaxes, answers, jury.mlp.loss == "cross_entropy")
-        if ballot.classifies:
-            _launch("soften", rows * last.shards, last, ballot)
-        _launch("vote", rows * last.output_count, last, ballot)
+        ballot = _Ballot(shares, softmaxes, answers, classifies, block_rows)
+        _launch("vote", ceil(rows / block_rows) * gemm.PLAIN_THREADS, last, ballot)
     return answers_NC
 
 
