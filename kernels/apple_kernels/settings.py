@@ -14,6 +14,8 @@ COMPILED = "compiled"
 """The word by which a fingerprint names the CPU's compiled loop."""
 PACKED = "16-bit moments"
 """The part of a fingerprint that says that the fused trainer packed Adam's moments."""
+PUSHED = "16-bit shares"
+"""The part that says that its blocks pushed their shares of one hidden layer's outputs."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,15 @@ class KernelSettings:
     sparse_below: float = 0.5
     """The share of inputs that are not zero, under which a wide layer skips the zeros."""
 
-    # These three change bits, so a fingerprint shows them.
+    # These four change bits, so a fingerprint shows them.
     compiled: bool = True
     """Whether the CPU uses its compiled loop, if it can be had."""
     block_units: Mapping[str, int] = field(default_factory=dict)
     """For a shape, the hidden units of each block of the fused trainer's cluster."""
     packs: bool = True
     """Whether the fused trainer keeps Adam's moments in one word, where registers are short."""
+    pushes: bool = True
+    """Whether its blocks send their shares of the outputs, and do not fetch them as float32."""
 
     def as_in(self, *fingerprints: str) -> Self:
         """With the settings that change bits as they were for stages of these fingerprints."""
@@ -45,6 +49,7 @@ class KernelSettings:
             compiled=not on_this_cpu or any(part.startswith(COMPILED) for part in parts),
             block_units={found[2]: int(found[1]) for found in layouts if found},
             packs=not is_fused or PACKED in parts,
+            pushes=not is_fused or PUSHED in parts,
         )
 
 

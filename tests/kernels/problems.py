@@ -112,7 +112,8 @@ def same_bits(first, second):
 
 
 # Between them: planes in registers, in shared and in global memory; rows kept and fetched twice;
-# one tile of outputs and many; batches of one pass and of several; clusters of 1 to 16 blocks.
+# one tile of outputs and many; batches of one pass and of several; clusters of 1 to 16 blocks;
+# shares that are fetched, and shares of 1 to 16 outputs that are pushed.
 ONE_HIDDEN_LAYER = [
     Problem(1, (5,), 2, "sgd", 1),
     Problem(13, (64,), 1, "adam", 32, decays=True),
@@ -129,6 +130,9 @@ ONE_HIDDEN_LAYER = [
     Problem(31, (512,), 33, "adam", 300, decays=True),
     Problem(15, (40,), 17, "sgd", 7, decays=True, proximal=True),
     Problem(300, (100,), 3, "adam", 150, proximal=True),
+    Problem(20, (250,), 1, "sgd", 7, decays=True),
+    Problem(400, (40,), 16, "adam", 33, proximal=True),
+    Problem(500, (9,), 9, "sgd", 48),
 ]
 
 # Also: blocks that own no hidden unit, no middle unit, one tile of them and two; each in

@@ -39,6 +39,7 @@ RESUMING = [
         DEEP,
         replace(DEEP, kind="sgd"),
         PACKED,
+        replace(PACKED, hidden=(16,), kind="sgd"),
         replace(PACKED, outputs=17, proximal=True),
         replace(TABLE, proximal=True),
         Problem(5000, (512,), 1000, "sgd", 300),
@@ -64,8 +65,8 @@ def test_the_digest_covers_what_the_kernel_is_compiled_with():
 def test_the_digest_that_stored_stages_name_is_kept():
     with using(KernelSettings().as_in("NVIDIA H100; nvrtc 13.0; kernel b4485bc06bb5bd92")):
         assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b4485bc06bb5bd92"
-    assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b26a68083d361bf0"
-    assert Layout.of(DEEP.mlp, DEEP.optimizer, private=True).digest() == "f210676c02799a06"
+    assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "d8e71bab2dd72023"
+    assert Layout.of(DEEP.mlp, DEEP.optimizer, private=True).digest() == "a154f338ef20e502"
 
 
 @on_hopper
@@ -89,13 +90,14 @@ def test_a_longer_run_across_the_kink_stays_near_float64(problem):
 
 
 @on_hopper
-def test_a_fingerprint_brings_back_the_form_that_the_moments_had():
+@pytest.mark.parametrize("setting", ["packs", "pushes"])
+def test_a_fingerprint_brings_back_the_settings_that_it_was_made_with(setting):
     arguments, found = (IMAGES.mlp, IMAGES.optimizer, [IMAGES.run()], "cuda"), []
-    for packs in (True, False):
-        with using(KernelSettings(packs=packs)):
+    for value in (True, False):
+        with using(KernelSettings(**{setting: value})):
             fingerprint = backend(IMAGES.mlp, IMAGES.optimizer, "cuda").fingerprint
             found += train(*arguments)
-        with using(KernelSettings(packs=not packs).as_in(fingerprint)):
+        with using(KernelSettings(**{setting: not value}).as_in(fingerprint)):
             assert backend(IMAGES.mlp, IMAGES.optimizer, "cuda").fingerprint == fingerprint
             assert same_bits(*train(*arguments), found[-1])
     assert not same_bits(*found)
@@ -113,7 +115,7 @@ def test_moments_in_one_word_follow_changes_smaller_than_their_last_digit():
 
 
 @on_hopper
-@pytest.mark.parametrize("problem", [IMAGES, TABLE, DEEP], ids=str)
+@pytest.mark.parametrize("problem", [IMAGES, replace(IMAGES, kind="sgd"), TABLE, DEEP], ids=str)
 def test_more_runs_than_fit_the_chip_keep_their_bits_every_time(problem):
     runs = [problem.run(seed, rows=20 + seed, steps=1 + seed % 30) for seed in range(150)]
     alone = [train(problem.mlp, problem.optimizer, [run], "cuda")[0] for run in runs]

@@ -1,4 +1,4 @@
-"""The twin test at the shapes for which a GPU packs Adam's moments, or spreads the stack."""
+"""The twin test at the shapes for which a GPU packs moments, pushes shares or spreads the stack."""
 
 import numpy as np
 import pytest
@@ -10,19 +10,18 @@ from tests.support.twins import DEVICES, forgets_exactly
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("hidden", "optimizer", "packs", "spreads"),
+    ("hidden", "optimizer", "traits"),
     [
-        ((256,), "adam", True, False),
-        ((256, 128), "adam", True, True),
-        ((64, 32), "sgd", False, True),
+        ((256,), "adam", {"packs", "pushes"}),
+        ((256,), "sgd", {"pushes"}),
+        ((256, 128), "adam", {"packs", "spreads"}),
+        ((64, 32), "sgd", {"spreads"}),
     ],
-    ids=["packed", "packed and spread", "spread"],
+    ids=["packed and pushed", "pushed", "packed and spread", "spread"],
 )
-def test_an_mlp_of_images_forgets_exactly(
-    crew, tmp_path, hidden, optimizer, packs, spreads, device
-):
+def test_an_mlp_of_images_forgets_exactly(crew, tmp_path, hidden, optimizer, traits, device):
     layout = Layout.of(Mlp(784, hidden, 3, "cross_entropy"), Optimizer(optimizer, 64))
-    assert (layout.packs, layout.spreads) == (packs, spreads)
+    assert {name for name in ("packs", "pushes", "spreads") if getattr(layout, name)} == traits
     for seed, source in enumerate(("kept", "gone")):
         images = np.random.default_rng(seed).integers(0, 256, (90, 28, 28), np.uint8)
         np.savez(tmp_path / source, images=images, labels=np.arange(90) % 3)

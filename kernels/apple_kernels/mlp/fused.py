@@ -13,7 +13,7 @@ from apple_kernels.mlp.checks import OUT_OF_RANGE
 from apple_kernels.mlp.layout import Layout
 from apple_kernels.mlp.problem import Mlp, Optimizer, Run, Trained
 from apple_kernels.scratch import Scratch
-from apple_kernels.settings import PACKED, units_note
+from apple_kernels.settings import PACKED, PUSHED, units_note
 
 
 class _Settings(ctypes.Structure):
@@ -38,6 +38,8 @@ def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
         parts.append(units_note(layout.shape_name(mlp, optimizer), plan.tuned_units))
     if plan.packs:
         parts.append(PACKED)
+    if plan.pushes:
+        parts.append(PUSHED)
     return "; ".join(parts)
 
 

@@ -27,6 +27,8 @@ _HELD_TILES = 7
 _HELD_NARROW_TILES = 18
 _SHORT_PASS = 64
 _WIDE_MIDDLE = 128
+# In so many tiles of inputs for each warp, or fewer, a small cluster gains nothing by pushing.
+_FEW_TILES = 3
 _NOISE_CHUNK = 512
 _LOSS_TILES = 2
 
@@ -68,6 +70,7 @@ class Layout:
     private: bool = False
     tuned_units: int | None = None
     may_pack: bool = True
+    may_push: bool = True
 
     @classmethod
     def of(cls, mlp: Mlp, optimizer: Optimizer, private: bool = False) -> "Layout":
@@ -75,7 +78,8 @@ class Layout:
         batch_size = _SHORT_PASS if private else optimizer.batch_size
         chosen, proximal = settings.current(), optimizer.proximal != 0
         tuned = None if private else chosen.block_units.get(shape_name(mlp, optimizer))
-        return cls(mlp, batch_size, adam, decays, proximal, private, tuned, chosen.packs)
+        allowed = chosen.packs, chosen.pushes
+        return cls(mlp, batch_size, adam, decays, proximal, private, tuned, *allowed)
 
     @property
     def units(self) -> int:
@@ -90,14 +94,18 @@ class Layout:
     @property
     def resumes(self) -> bool:
         """Whether a run can go on in another launch."""
-        return self.packs or (self.middle > 0 and not self.private)
+        return self.packs or self.pushes or (self.middle > 0 and not self.private)
 
     @property
     def spreads(self) -> bool:
         """Whether the layers above the first are small enough for `cuda/spread/`."""
-        is_narrow = 0 < self.middle <= _WIDE_MIDDLE and self.mlp.outputs <= TILE
-        is_short = self.batch_size <= _SHORT_PASS
-        return not self.private and is_narrow and is_short and self.blocks <= _MANY_BLOCKS
+        return 0 < self.middle <= _WIDE_MIDDLE and self._has_room_for_inboxes
+
+    @property
+    def pushes(self) -> bool:
+        """Whether one hidden layer's blocks send each other their shares, and need not meet."""
+        gains = self.blocks > _FEW_BLOCKS or self.tiles_per_warp > _FEW_TILES
+        return self.may_push and not self.middle and self._has_room_for_inboxes and gains
 
     @property
     def packs(self) -> bool:
@@ -203,6 +211,11 @@ class Layout:
         return self.private or self.resumes
 
     @property
+    def _has_room_for_inboxes(self) -> bool:
+        is_small = self.mlp.outputs <= TILE and self.batch_size <= _SHORT_PASS
+        return not self.private and is_small and self.blocks <= _MANY_BLOCKS
+
+    @property
     def _unpacked_planes(self) -> int:
         return 1 + 2 * self.adam + self.proximal + (self.passes > 1)
 
@@ -221,7 +234,8 @@ class Layout:
             "RESUMES": self.resumes,
             "HANDS_IN": self._hands_in,
             "SPREAD": self.spreads,
-            "PLAIN_STEPS": self.spreads and self.planes == 1,
+            "PUSHES": self.pushes,
+            "PLAIN_STEPS": (self.spreads or self.pushes) and self.planes == 1,
             "PACKS": self.packs,
         }
         return program.sources(self._main, frozenset(name for name in switches if switches[name]))

@@ -198,6 +198,14 @@ def test_a_row_whose_norm_overflows_stays_within_the_clip(problem):
 
 
 @on_hopper
+@pytest.mark.parametrize("problem", [DEEP, LINEAR, CLASSES], ids=str)
+def test_a_row_that_is_no_number_shows_in_the_weights(problem):
+    run = run_of(problem, units_of([1] * 100))
+    run.inputs_ND[7, 3] = torch.nan
+    assert trained(problem, Privacy(1, 1, 1), run)[0].isnan().any()
+
+
+@on_hopper
 @pytest.mark.parametrize("problem", [TABLE, IMAGES, DEEP, LINEAR], ids=str)
 def test_a_run_has_the_same_bits_alone_as_among_more_than_fit_the_chip(problem):
     runs = [run_of(problem, units_of([1, 2] * seed), seed, seed % 5) for seed in range(150)]

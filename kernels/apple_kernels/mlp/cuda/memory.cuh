@@ -25,6 +25,9 @@ constexpr int HELD_PLANES =
 #endif
 #else
 #ifdef RESUMES
+#ifdef PUSHES
+#include "exchange.cuh"
+#endif
 #include "in_place.cuh"
 
 #endif
@@ -39,9 +42,13 @@ constexpr int SECOND_LAYER_NEAR_PLANES =
 struct Board {
   // Each warp's share of the hidden units' sums, as [row, unit].
   StoredOperand hidden_shares[WARPS][ROW_TILES][UNIT_TILES];
+#ifdef PUSHES
+  Exchange exchange;
+#else
   // This block's share of the outputs, as [row, output]. The two are used in turn, because another
   // block may still be reading the last one.
   StoredTile output_shares[2][ROW_TILES];
+#endif
   // The factors of the gradients, as [unit, row] and [output, row].
   StoredOperand hidden[ROW_TILES][UNIT_TILES];
   StoredOperand hidden_errors[ROW_TILES][UNIT_TILES];
@@ -71,8 +78,14 @@ constexpr int NEAR_PLANES =
 constexpr int NEAR_PLANES =
     smaller(PLANES - HELD_PLANES, (SPARE_BYTES - FEWEST_SLOTS * SLOT_BYTES) / PLANE_BYTES);
 #endif
+#ifdef PACKS
+// With one pass in the ring every strip has a fixed place, which spares scarce registers.
+constexpr int SLOTS =
+    smaller((SPARE_BYTES - NEAR_PLANES * PLANE_BYTES) / SLOT_BYTES, TILES_PER_WARP);
+#else
 constexpr int SLOTS =
     smaller((SPARE_BYTES - NEAR_PLANES * PLANE_BYTES) / SLOT_BYTES, GATHER_LEAD * TILES_PER_WARP);
+#endif
 
 struct Shared {
   Strip rings[WARPS][SLOTS];

@@ -7,20 +7,20 @@
 #include "cluster.cuh"
 #include "loss.cuh"
 #include "memory.cuh"
-
-#ifdef RESUMES
-constexpr int SECOND_LAYER_STATE =
-    SECOND_LAYER_PARAMETERS * PLANES + THREADS * sizeof(double) / sizeof(StoredTile);
-#else
-constexpr int SECOND_LAYER_STATE = SECOND_LAYER_PARAMETERS * PLANES;
+#ifdef PUSHES
+#include "paired_rectifier.cuh"
 #endif
+
+constexpr int SECOND_LAYER_STATE = SECOND_LAYER_PARAMETERS * PLANES;
 
 class SecondLayer {
  public:
   __device__ SecondLayer(Board& board, StoredTile* state)
       : board(board), parameters(board.second_layer, state) {
 #ifdef RESUMES
-    if (has_row_tile()) board.losses[warp()][lane()] = board.run.taken > 0 ? saved_loss() : 0;
+#ifdef PUSHES
+    board.exchange.open();
+#endif
     for (int o = 0; owns_tile() && o < OUTPUT_TILES; o++) {
       take_up(parameters, index(o, owned_tile()), place(o, TILE), board.run);
     }
@@ -66,7 +66,6 @@ class SecondLayer {
 
   __device__ void finish() const {
 #ifdef RESUMES
-    if (has_row_tile()) saved_loss() = board.losses[warp()][lane()];
     for (int o = 0; owns_tile() && o < OUTPUT_TILES; o++) {
       hand_in(parameters, index(o, owned_tile()), place(o, block_rank() == 0));
     }
@@ -104,12 +103,6 @@ class SecondLayer {
     return {matrix(), first_unit(owned_tile()), o * TILE};
   }
 
-  // At the end of the block's state.
-  __device__ double& saved_loss() const {
-    StoredTile* end = board.run.state + (block_rank() + 1) * STATE_TILES;
-    return reinterpret_cast<double*>(end)[int(threadIdx.x) - THREADS];
-  }
-
 #endif
   __device__ void activate(Operand (&hidden)[UNIT_TILES]) const {
     const float scale = board.run.input_scale();
@@ -121,15 +114,34 @@ class SecondLayer {
       for (int w = 0; w < smaller(WARPS, INPUT_TILES); w++) {
         add_product(sums, board.hidden_shares[w][warp()][u].read(), identity());
       }
+#ifdef PUSHES
+#pragma unroll
+      for (float& sum : sums.at) sum *= scale;
+      hidden[u] = rectified(sums);
+#else
       // Unlike fmaxf, this lets a NaN through to the loss, where the caller sees it.
 #pragma unroll
       for (int i = 0; i < LANE_VALUES; i++) sums.at[i] = sums.at[i] < 0 ? 0 : sums.at[i] * scale;
       hidden[u] = rounded(sums);
       board.hidden[warp()][u].write(transposed(hidden[u]));
+#endif
     }
   }
 
   __device__ Tile forward(const Operand (&hidden)[UNIT_TILES], int o) {
+#ifdef PUSHES
+    if (!has_row_tile()) return {};
+    Tile share = {};
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) {
+      add_product(share, hidden[u], transposed(rounded(parameters.weight(index(o, u)))));
+    }
+    board.exchange.send(exchanges, rounded(share));
+    // While the shares are on their way.
+#pragma unroll
+    for (int u = 0; u < UNIT_TILES; u++) board.hidden[warp()][u].write(transposed(hidden[u]));
+    return board.exchange.with_all_shares(exchanges++, parameters.weight(index(o, BIAS)));
+#else
     StoredTile* shares = board.output_shares[exchanges++ % 2];
     if (has_row_tile()) {
       Tile share = {};
@@ -146,6 +158,7 @@ class SecondLayer {
 #pragma unroll 8
     for (int rank = 0; rank < BLOCKS; rank++) outputs += in_block(rank, shares[warp()]).read();
     return outputs;
+#endif
   }
 
   __device__ void backward(Tile (&hidden_errors)[UNIT_TILES], const Operand& errors, int o) const {
@@ -160,12 +173,16 @@ class SecondLayer {
                                      const Operand (&hidden)[UNIT_TILES]) const {
 #pragma unroll
     for (int u = 0; u < UNIT_TILES; u++) {
+#ifdef PUSHES
+      board.hidden_errors[warp()][u].write(transposed(where_active(errors[u], hidden[u])));
+#else
       const Tile activations = widened(hidden[u]);
 #pragma unroll
       for (int i = 0; i < LANE_VALUES; i++) {
         if (activations.at[i] == 0) errors[u].at[i] = 0;
       }
       board.hidden_errors[warp()][u].write(transposed(rounded(errors[u])));
+#endif
     }
   }
 

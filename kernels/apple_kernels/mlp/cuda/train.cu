@@ -16,8 +16,14 @@ constexpr int SECOND_LAYER_STATE = STACK_STATE;
 #else
 #include "second_layer.cuh"
 #endif
+#ifdef RESUMES
+#include "saved_losses.cuh"
+
+static_assert(STATE_TILES == FIRST_LAYER_STATE + SECOND_LAYER_STATE + LOSSES_STATE);
+#else
 
 static_assert(STATE_TILES == FIRST_LAYER_STATE + SECOND_LAYER_STATE);
+#endif
 
 __device__ inline Report report(const Board& board) {
   double loss = 0;
@@ -52,6 +58,7 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
   SecondLayer second(board, state + FIRST_LAYER_STATE);
   Optimizer optimizer(settings);
 #ifdef RESUMES
+  take_up_losses(board);
   for (int step = 0; ADAM && step < run.taken; step++) optimizer.start(run, {0}, 0);
 #endif
 
@@ -71,6 +78,9 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
 
   first.finish();
   second.finish();
+#ifdef RESUMES
+  hand_in_losses(board);
+#endif
   __syncthreads();
   if (block_rank() == 0 && threadIdx.x == 0) *run.report = report(board);
   // Another block may still be reading this one's share of the outputs.

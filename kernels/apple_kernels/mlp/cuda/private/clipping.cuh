@@ -123,7 +123,7 @@ class Clipping {
     }
   }
 
-  // A norm that overflowed, or is no number, leaves the row out.
+  // A norm that overflowed leaves the row out. Errors that are no numbers stay so.
   __device__ float factor(float square) const {
     const float room = board.clip * (1 - MARGIN) * rsqrtf(square);
     return room >= 1 ? 1 : room > 0 ? room : 0;

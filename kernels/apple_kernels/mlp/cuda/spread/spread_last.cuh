@@ -29,7 +29,7 @@ class SpreadLast {
     for (int m = 0; m < MIDDLE_TILES; m++) {
       weights[m] = board.desk_of_tile(m).last_weights.read_transposed();
     }
-    board.values_inbox.wait(pass);
+    board.values_inbox.wait(pass.index);
 #pragma unroll
     for (int m = 0; m < MIDDLE_TILES; m++) {
       add_product(outputs, board.desk_of_tile(m).values[warp()].read(), weights[m]);

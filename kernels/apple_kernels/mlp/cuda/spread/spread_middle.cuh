@@ -46,7 +46,7 @@ class SpreadMiddle {
     const int r = grid_row(), t = grid_column(), m = top_tile(t);
     if (!is_in_grid(TOP_TILES) || m >= MIDDLE_TILES) return;
     Tile sums = parameters.weight(bias_index(m));
-    board.shares_inbox.wait(pass);
+    board.shares_inbox.wait(pass.index);
 #pragma unroll
     for (int rank = 0; rank < BLOCKS; rank++) {
       add_product(sums, board.middle_shares[rank][t][r].read(), identity());

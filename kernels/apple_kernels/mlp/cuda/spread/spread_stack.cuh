@@ -10,15 +10,13 @@
 #include "spread_last.cuh"
 #include "spread_middle.cuh"
 
-constexpr int LAYERS_STATE = (SPREAD_LAST_PARAMETERS + MIDDLE_PARAMETERS) * PLANES;
-constexpr int STACK_STATE = LAYERS_STATE + THREADS * sizeof(double) / sizeof(StoredTile);
+constexpr int STACK_STATE = (SPREAD_LAST_PARAMETERS + MIDDLE_PARAMETERS) * PLANES;
 
 class Stack {
  public:
   // Every thread of the cluster must call it.
   __device__ Stack(Board& board, StoredTile* state)
       : board(board), middle(board, state + SPREAD_LAST_PARAMETERS * PLANES), last(board, state) {
-    if (has_row_tile()) board.losses[warp()][lane()] = board.run.taken > 0 ? saved_loss() : 0;
     if (threadIdx.x == 0) {
       board.shares_inbox.open();
       board.values_inbox.open();
@@ -34,8 +32,9 @@ class Stack {
     middle.send_shares();
     last.publish();
     if (threadIdx.x == 0) {
-      board.shares_inbox.expect(BLOCKS * middle.owned_tiles() * ROW_TILES);
-      board.values_inbox.expect(MIDDLE_TILES * ROW_TILES);
+      constexpr int COLUMN_BYTES = ROW_TILES * sizeof(StoredOperand);
+      board.shares_inbox.expect(BLOCKS * middle.owned_tiles() * COLUMN_BYTES);
+      board.values_inbox.expect(MIDDLE_TILES * COLUMN_BYTES);
     }
     __syncthreads();
     const Agenda::Note note = board.agenda.fetch(board.run, pass.next());
@@ -53,7 +52,6 @@ class Stack {
   __device__ void finish() const {
     middle.finish();
     last.finish();
-    if (has_row_tile()) saved_loss() = board.losses[warp()][lane()];
   }
 
  private:
@@ -69,12 +67,6 @@ class Stack {
 #pragma unroll
     for (float& sum : sums.at) sum *= scale;
     board.hidden[r][u].write(rectified(sums));
-  }
-
-  // At the end of the block's state.
-  __device__ double& saved_loss() const {
-    StoredTile* end = board.run.state + (block_rank() + 1) * STATE_TILES;
-    return reinterpret_cast<double*>(end)[int(threadIdx.x) - THREADS];
   }
 
   Board& board;

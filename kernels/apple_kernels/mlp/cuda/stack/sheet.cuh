@@ -12,13 +12,21 @@ struct Sheet : InputTile {
   }
 };
 
-// An operand whose columns are outputs, for other blocks to read. They get only some 16 bytes a
+// An operand whose columns are outputs, for other blocks. They get only some 16 bytes a
 // cycle, so columns of padding are left out.
 class Parcel {
  public:
+  // Of those that are written. The left half is always whole.
+  static constexpr int BYTES = TILE * larger(ceil_div(smaller(OUTPUTS, TILE), 2), 4) * 4;
+
+  template <typename Put>
+  __device__ void write(const Operand& x, Put put) {
+    put(left[lane()], {x.pairs[0], x.pairs[1]});
+    if (has_right()) put(right[lane() % 4][lane() / 4], {x.pairs[2], x.pairs[3]});
+  }
+
   __device__ void write(const Operand& x) {
-    left[lane()] = {x.pairs[0], x.pairs[1]};
-    if (has_right()) right[lane() % 4][lane() / 4] = {x.pairs[2], x.pairs[3]};
+    write(x, [](uint2& part, uint2 pairs) { part = pairs; });
   }
 
   __device__ Operand read() const {

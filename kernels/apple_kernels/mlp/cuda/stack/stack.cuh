@@ -13,12 +13,7 @@
 #include "middle_layer.cuh"
 #endif
 
-constexpr int LAYERS_STATE = (LAST_PARAMETERS + MIDDLE_PARAMETERS) * PLANES;
-#ifdef PRIVATE
-constexpr int STACK_STATE = LAYERS_STATE;
-#else
-constexpr int STACK_STATE = LAYERS_STATE + THREADS * sizeof(double) / sizeof(StoredTile);
-#endif
+constexpr int STACK_STATE = (LAST_PARAMETERS + MIDDLE_PARAMETERS) * PLANES;
 
 class Stack {
  public:
@@ -27,11 +22,7 @@ class Stack {
 #ifdef DEEP
         middle(board, state + LAST_PARAMETERS * PLANES),
 #endif
-        last(board, state) {
-#ifndef PRIVATE
-    if (has_row_tile()) board.losses[warp()][lane()] = board.run.taken > 0 ? saved_loss() : 0;
-#endif
-  }
+        last(board, state) {}
 
   // Every thread of the cluster must call it.
   __device__ void forward_and_backward(Pass pass, const Optimizer& optimizer) {
@@ -70,20 +61,9 @@ class Stack {
     middle.finish();
 #endif
     last.finish();
-#ifndef PRIVATE
-    if (has_row_tile()) saved_loss() = board.losses[warp()][lane()];
-#endif
   }
 
  private:
-#ifndef PRIVATE
-  // At the end of the block's state.
-  __device__ double& saved_loss() const {
-    StoredTile* end = board.run.state + (block_rank() + 1) * STATE_TILES;
-    return reinterpret_cast<double*>(end)[int(threadIdx.x) - THREADS];
-  }
-
-#endif
   Board& board;
 #ifdef DEEP
   MiddleLayer middle;
