@@ -20,12 +20,11 @@ from apple_server.graph.layout import Layout
 from apple_server.graph.recording import Recording
 from apple_server.graph.rounds import Rounds, await_answers, model_of
 from apple_server.graph.shortcuts import amendment, taint_if_overtaken
-from apple_server.graph.stages import Progress, match
+from apple_server.graph.stages import Found, Progress, Stored, match
 from apple_server.graph.supply import Sources, Supply
 from apple_server.jobs.lease import Lease
 from apple_server.privacy.secrets import noise_secret
 from apple_server.resident.workers import Stashes
-from apple_server.storage import tables
 from apple_server.storage.blobs import BlobGoneError
 from apple_server.tasks.training import Assignment, amend, find_backend, train
 from apple_server.tuning.applying import kernel_settings, under
@@ -127,7 +126,7 @@ class Build:
         rounds.require_all()
 
     @property
-    def stages(self) -> list[tables.Stage]:
+    def stages(self) -> list[Stored]:
         return [stage for shard in self.progress for stage in shard.stored]
 
     @property
@@ -143,7 +142,7 @@ class Build:
         with self.lease.store.db.read() as session:
             self.progress = match(session, chains, self.kin, self._is_usable)
 
-    def _is_usable(self, found: tables.Stage) -> bool:
+    def _is_usable(self, found: Found) -> bool:
         # Only the key of a stage with no records can be that of another dataset's.
         job = self.lease.job
         return found.job_id == job.id if self.afresh else found.dataset_id == job.dataset_id

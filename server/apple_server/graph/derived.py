@@ -6,10 +6,11 @@ from typing import Any
 
 from sqlmodel import Session
 
+from apple_server.graph.stages import Stored
 from apple_server.storage.tables import Job, Stage, StageParent, Version
 
 
-def derived_key(kind: str, parents: Sequence[Stage], *settings: object) -> bytes:
+def derived_key(kind: str, parents: Sequence[Stored], *settings: object) -> bytes:
     return hashlib.sha256(repr((kind, [p.key for p in parents], settings)).encode()).digest()
 
 
@@ -19,7 +20,7 @@ def record_derived(
     version: Version,
     kind: str,
     key: bytes,
-    parents: Sequence[Stage],
+    parents: Sequence[Stored],
     **columns: Any,
 ) -> Stage:
     """Its edges are all that a forget needs to find it and destroy it."""

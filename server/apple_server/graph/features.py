@@ -12,7 +12,7 @@ from apple.backbones.features import reads_features
 from apple.data.schema import Schema
 from apple.recipe import Device, Recipe
 from apple_server.datasets.records import blocks_holding
-from apple_server.graph.layout import Layout
+from apple_server.graph.layout import Holding, Layout
 from apple_server.jobs.lease import Lease
 from apple_server.storage.blobs import Sealed
 from apple_server.storage.members import Members, members_of, overlap, union, unpack
@@ -53,9 +53,9 @@ def cache_features(
     for made in lease.run(pool, tasks):
         with lease.commit() as (session, _):
             dropped.update(_drop_copies(lease, session, _swap(lease, session, made)))
-    for holding in layout.values():
+    for piece, holding in layout.items():
         if holding.superset and holding.superset.id in dropped:
-            holding.superset.blob_id = None
+            layout[piece] = Holding(holding.members)
 
 
 def _evaluation_records(session: Session, dataset_id: int) -> Members:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
@@ -17,12 +18,26 @@ from apple_server.datasets.records import contents_of, rows_holding
 from apple_server.graph.placing import Placing
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
-from apple_server.storage.database import among
+from apple_server.storage.database import among, columns_of
 from apple_server.storage.members import Members, less, members_of, overlap, unpack, within
 from apple_server.storage.tables import Record, Source, VersionStage
 from apple_server.tasks.cutting import Placed, place
 
 NOBODY = members_of(())
+
+
+class Superset(NamedTuple):
+    """A stored slice, as plain values. A session takes three times as long to load one."""
+
+    id: int
+    dataset_id: int
+    state: str
+    key: bytes | None
+    records: int
+    blob_id: str | None
+    members: bytes
+    departed: bytes
+
 
 _INDEX = (
     select(Record.number, Record.content, Source.id, Source.label)
@@ -31,7 +46,8 @@ _INDEX = (
     .where(col(Record.number).between(bindparam("first"), bindparam("last")))
 )
 _SLICES = (
-    select(tables.Stage.label, tables.Stage.shard, tables.Stage.position, tables.Slice)
+    select(tables.Stage.label, tables.Stage.shard, tables.Stage.position)
+    .add_columns(*columns_of(tables.Slice, Superset._fields))
     .select_from(tables.Stage)
     .join(tables.Slice)
     .join(VersionStage)
@@ -43,7 +59,7 @@ _SLICES = (
 class Holding:
     kept: Members | None
     """None for all those of the superset. Most slices of a successor are never looked into."""
-    superset: tables.Slice | None = None
+    superset: Superset | None = None
     """A stored slice that holds these records, and perhaps forgotten ones."""
 
     @cached_property
@@ -158,6 +174,7 @@ def inherit(session: Session, version_id: int, without: Members = NOBODY) -> Lay
     return layout
 
 
-def slices_of(session: Session, version_id: int) -> Iterator[tuple[Shard, int, tables.Slice]]:
-    for label, index, position, stored in session.exec(_SLICES, params={"version": version_id}):
-        yield Shard(label, index), position, stored
+def slices_of(session: Session, version_id: int) -> Iterator[tuple[Shard, int, Superset]]:
+    rows = session.connection().execute(_SLICES, {"version": version_id})
+    for label, index, position, *stored in rows.all():
+        yield Shard(label, index), position, Superset._make(stored)

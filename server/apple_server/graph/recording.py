@@ -11,7 +11,7 @@ from apple.graph.plan import Shard
 from apple.recipe import Device, Recipe
 from apple_server.graph.layout import Layout
 from apple_server.graph.slices import slice_row
-from apple_server.graph.stages import Progress
+from apple_server.graph.stages import Progress, Stored
 from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
 from apple_server.storage.tables import Job, StageParent
@@ -55,7 +55,7 @@ class Recording:
         return {shard.chain[0].shard: shard for shard in self.progress}
 
     def _row(
-        self, parent: tables.Stage | None, piece: tables.Slice | None, trained: Trained
+        self, parent: Stored | None, piece: tables.Slice | None, trained: Trained
     ) -> tables.Stage:
         stage = trained.stage
         return tables.Stage(

@@ -11,33 +11,27 @@ from sqlmodel import Session, col, select
 from apple.federation.cohorts import is_cohort
 from apple.graph.plan import Chain, Stage
 from apple_server.storage import tables
-from apple_server.storage.database import batches
+from apple_server.storage.database import batches, columns_of
 from apple_server.storage.tables import UNTAINTED, State, VersionStage
 
-_OWN = select(VersionStage.stage_id).where(VersionStage.version_id == bindparam("version"))
-_KEYED = select(tables.Stage).where(col(tables.Stage.key).in_(bindparam("keys", expanding=True)))
-_STAGES = (
-    select(tables.Stage)
-    .join(VersionStage)
-    .where(VersionStage.version_id == bindparam("version"))
-    .order_by(col(tables.Stage.label), col(tables.Stage.shard), col(tables.Stage.position))
-)
 
+class Found(NamedTuple):
+    """What a build needs of a stored stage. A session takes three times as long to load one."""
 
-@dataclass
-class Progress:
-    """A chain, and the stored stages that it starts with."""
-
-    chain: Chain
-    stored: list[tables.Stage]
-
-    @property
-    def missing(self) -> Sequence[Stage]:
-        return self.chain[len(self.stored) :]
-
-    @property
-    def head(self) -> tables.Stage | None:
-        return self.stored[-1] if self.stored else None
+    id: int
+    dataset_id: int
+    job_id: int
+    state: str
+    key: bytes | None
+    label: str
+    shard: int
+    seen: int
+    blob_id: str | None
+    digest: str | None
+    started_from: str | None
+    device: str
+    fingerprint: str
+    seconds: float
 
 
 class Outline(NamedTuple):
@@ -51,23 +45,52 @@ class Outline(NamedTuple):
     blob_id: str | None
 
 
-Row = TypeVar("Row", tables.Stage, Outline)
-_OUTLINES = _STAGES.with_only_columns(*(getattr(tables.Stage, name) for name in Outline._fields))
+Stored = tables.Stage | Found
+Row = TypeVar("Row", bound=Stored | Outline)
+
+_OWN = select(VersionStage.stage_id).where(VersionStage.version_id == bindparam("version"))
+_KEYED = select(*columns_of(tables.Stage, Found._fields)).where(
+    col(tables.Stage.key).in_(bindparam("keys", expanding=True))
+)
+_STAGES = (
+    select(tables.Stage)
+    .join(VersionStage)
+    .where(VersionStage.version_id == bindparam("version"))
+    .order_by(col(tables.Stage.label), col(tables.Stage.shard), col(tables.Stage.position))
+)
+_OUTLINES = _STAGES.with_only_columns(*columns_of(tables.Stage, Outline._fields))
+
+
+@dataclass
+class Progress:
+    """A chain, and the stored stages that it starts with."""
+
+    chain: Chain
+    stored: list[Stored]
+
+    @property
+    def missing(self) -> Sequence[Stage]:
+        return self.chain[len(self.stored) :]
+
+    @property
+    def head(self) -> Stored | None:
+        return self.stored[-1] if self.stored else None
 
 
 def match(
     session: Session,
     chains: Sequence[Chain],
     kin: int | None,
-    usable: Callable[[tables.Stage], bool] = lambda _: True,
+    usable: Callable[[Found], bool] = lambda _: True,
 ) -> list[Progress]:
     """Where a key was built twice, the stage of version `kin` wins: its shards keep their bits."""
-    own = set(session.exec(_OWN, params={"version": kin}))
-    candidates: dict[tuple[bytes | None, str | None], list[tables.Stage]] = defaultdict(list)
+    candidates: dict[tuple[bytes | None, str | None], list[Found]] = defaultdict(list)
     for keys in batches([stage.key for chain in chains for stage in chain]):
-        for found in session.exec(_KEYED, params={"keys": keys}):
+        for found in map(Found._make, session.connection().execute(_KEYED, {"keys": keys}).all()):
             if found.state in UNTAINTED and usable(found):
                 candidates[found.key, found.started_from].append(found)
+    has_choice = any(len(fitting) > 1 for fitting in candidates.values())
+    own = set(session.exec(_OWN, params={"version": kin}) if has_choice else ())
 
     progress = [Progress(chain, []) for chain in chains]
     for shard in progress:
@@ -86,9 +109,8 @@ def stages_of(session: Session, version_id: int) -> Sequence[tables.Stage]:
 
 def outlines_of(session: Session, version_id: int) -> list[Outline]:
     """`stages_of` in a fifth of the time."""
-    return list(
-        map(Outline._make, session.connection().execute(_OUTLINES, {"version": version_id}))
-    )
+    rows = session.connection().execute(_OUTLINES, {"version": version_id})
+    return list(map(Outline._make, rows.all()))
 
 
 def heads(

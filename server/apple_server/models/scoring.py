@@ -17,7 +17,7 @@ from apple_server.datasets.records import rows_holding
 from apple_server.datasets.scores import KIND, has_evaluation_set, stored_scores
 from apple_server.graph.derived import derived_key, record_derived
 from apple_server.graph.features import cache_features
-from apple_server.graph.stages import heads, is_withheld, stages_of
+from apple_server.graph.stages import Stored, heads, is_withheld, stages_of
 from apple_server.jobs.lease import Lease
 from apple_server.models.versions import recipe_and_schema
 from apple_server.storage.members import members_of, pack
@@ -28,7 +28,6 @@ from apple_server.storage.tables import (
     Record,
     Slice,
     Source,
-    Stage,
     State,
     Version,
 )
@@ -38,7 +37,7 @@ from apple_server.tasks.answering import evaluate_stored
 @dataclass(frozen=True)
 class Measured:
     scores: Scores
-    shards: Sequence[Stage]
+    shards: Sequence[Stored]
     records: dict[int, bytes]
     evaluations: int
     """How often the set had grown by then."""
@@ -53,7 +52,7 @@ def evaluation_set(session: Session, caller: Caller, dataset_id: int) -> dict[in
 
 
 def measure(
-    lease: Lease, recipe: Recipe, schema: Schema, stages: Sequence[Stage]
+    lease: Lease, recipe: Recipe, schema: Schema, stages: Sequence[Stored]
 ) -> Measured | None:
     """None where there is no evaluation set, or no shard to ask."""
     store, dataset_id = lease.store, lease.job.dataset_id

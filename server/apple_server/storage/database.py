@@ -133,6 +133,10 @@ def among_given(column: Mapped[Any], parameter: str) -> ColumnElement[bool]:
     return column.bool_op("IN")(Numbers(bindparam(parameter, type_=_Listed())))
 
 
+def columns_of(table: type[SQLModel], names: Iterable[str]) -> list[Any]:
+    return [getattr(table, name) for name in names]
+
+
 def insert_many(session: Session, table: type[SQLModel], rows: list[tuple[Any, ...]]) -> None:
     """Rows of every column, in order. Past SQLAlchemy, whose conversions would triple the time.
 

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from apple_kernels.settings import KernelSettings, run_using
-from apple_server.storage.tables import Stage
+from apple_server.graph.stages import Stored
 from apple_server.tuning.kept import read_tuning
 from apple_server.workers.pool import Task, Value
 
 
-def kernel_settings(home: Path, beside: Iterable[Stage] = ()) -> KernelSettings:
+def kernel_settings(home: Path, beside: Iterable[Stored] = ()) -> KernelSettings:
     """The tuned ones. Beside stored stages, those that change bits are as they were for them.
 
     So tuning never leaves a version with two fingerprints, nor one that cannot be replayed.
