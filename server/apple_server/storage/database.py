@@ -10,14 +10,12 @@ from typing import Any, TypeVar
 
 from sqlalchemy import (
     ColumnElement,
-    Connection,
     Dialect,
     Engine,
     String,
     TypeDecorator,
     bindparam,
     create_engine,
-    event,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Mapped
@@ -35,6 +33,8 @@ PRAGMAS = (
     "temp_store = MEMORY",  # a sort must not spill to a file that no forget knows
     "cache_size = -32768",
 )
+PREPARED_STATEMENTS = 512
+"""For each connection. A forget with its receipt runs more than the 128 that are kept by default."""
 
 Item = TypeVar("Item")
 
@@ -75,19 +75,28 @@ class Database(Transactions):
 
     def _engine(self, begin: str) -> Engine:
         engine = create_engine(
-            "sqlite:///file", creator=self._connect, hide_parameters=True, max_overflow=-1
+            "sqlite:///file",
+            creator=self._connect,
+            hide_parameters=True,
+            max_overflow=-1,
+            pool_use_lifo=True,  # the last one used has its pages and statements at hand
         )
 
-        @event.listens_for(engine, "begin")
-        def _begin(connection: Connection) -> None:
-            connection.exec_driver_sql(begin)
+        def do_begin(dbapi_connection: Any) -> None:
+            dbapi_connection.execute(begin)
 
+        # Not as an event: with any listener, each statement looks for listeners of its own.
+        engine.dialect.do_begin = do_begin  # type: ignore[method-assign]
         return engine
 
 
 def connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        path, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+        path,
+        PATIENCE_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=PREPARED_STATEMENTS,
     )
     for pragma in PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
