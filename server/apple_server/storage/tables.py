@@ -41,7 +41,8 @@ def _serial() -> Any:
 
 
 def _json(default: Any) -> Any:
-    return Field(default_factory=default, sa_type=cast(Any, JSON(none_as_null=True)))
+    """Each row gets a copy. Pydantic would inspect a factory's signature for every new row."""
+    return Field(default=default, sa_type=cast(Any, JSON(none_as_null=True)))
 
 
 class State(StrEnum):
@@ -83,7 +84,7 @@ class Token(Table, table=True):
     id: int = _serial()
     name: str = Field(unique=True)
     role: str
-    clearances: list[str] | None = _json(lambda: None)
+    clearances: list[str] | None = _json(None)
     """Null for every label."""
     hash: bytes = Field(unique=True)
     created_at: datetime = Field(default_factory=now)
@@ -107,7 +108,7 @@ class Dataset(Table, table=True):
     """How many it has had. Work that began at an earlier count may not commit."""
     evaluations: int = 0
     """How often its evaluation set has grown."""
-    labels: list[str] = _json(list)
+    labels: list[str] = _json([])
     """Every label that a source of it has had."""
     vacuum_by: datetime | None = None
     federated: bool = False
@@ -118,7 +119,7 @@ class Dataset(Table, table=True):
 class SchemaVersion(Table, table=True):
     dataset_id: int = Field(foreign_key="dataset.id", primary_key=True)
     version: int = Field(primary_key=True)
-    body: dict[str, Any] = _json(dict)
+    body: dict[str, Any] = _json({})
 
 
 class Source(Table, table=True):
@@ -227,7 +228,7 @@ class Model(Table, table=True):
     id: int = _serial()
     name: str = Field(unique=True)
     dataset_id: int = Field(foreign_key="dataset.id", index=True)
-    recipe: dict[str, Any] = _json(dict)
+    recipe: dict[str, Any] = _json({})
     last_version: int = 0
     alert_margin: float = 0.02
     created_at: datetime = Field(default_factory=now)
@@ -239,7 +240,7 @@ class Version(Table, table=True):
     id: int = _serial()
     model_id: int = Field(foreign_key="model.id")
     number: int
-    recipe: dict[str, Any] = _json(dict)
+    recipe: dict[str, Any] = _json({})
     device: str
     parts: dict[str, dict[str, Any]] = Field(default_factory=dict, sa_type=VEILED_JSON)
     """For each label, the `records`, the `stages` and the `digest` of its shards."""
@@ -273,20 +274,20 @@ class Job(Table, table=True):
     status: str = Field(default="queued", index=True)
     dataset_id: int = Field(foreign_key="dataset.id")
     model_id: int | None = Field(default=None, foreign_key="model.id")
-    parameters: dict[str, Any] = _json(dict)
+    parameters: dict[str, Any] = _json({})
     lease: str | None = None
     holder: str | None = None
     lease_until: datetime | None = None
     failures: int = 0
     owed: bool = False
     """It has failed, and is tried again until it is done."""
-    waits_for: list[int] | None = _json(lambda: None)
+    waits_for: list[int] | None = _json(None)
     """The sites without which it could not go on. Meanwhile its dataset runs other jobs."""
     stages_done: int = 0
     stages_to_do: int = 0
     cpu_seconds: float = 0
-    notes: list[str] = _json(list)
-    result: dict[str, Any] = _json(dict)
+    notes: list[str] = _json([])
+    result: dict[str, Any] = _json({})
     error: str | None = None
     created_at: datetime = Field(default_factory=now)
     finished_at: datetime | None = None
@@ -301,8 +302,8 @@ class Erasure(Table, table=True):
     deadline: datetime
     records: int = 0
     stages_destroyed: int = 0
-    unmatched: list[dict[str, Any]] = _json(list)
-    unsearched: list[str] = _json(list)
+    unmatched: list[dict[str, Any]] = _json([])
+    unsearched: list[str] = _json([])
     """The datasets in which its subjects could not be looked for."""
     restored: bool = False
     """A restore has carried it out again, or has lost its receipt."""
@@ -321,7 +322,7 @@ class ErasureJob(Table, table=True):
 class Revocation(Table, table=True):
     erasure_id: int = Field(foreign_key="erasure.id", primary_key=True)
     version_id: int = Field(foreign_key="version.id", primary_key=True)
-    aliases: list[str] = _json(list)
+    aliases: list[str] = _json([])
 
 
 class Selector(Table, table=True):
@@ -343,7 +344,7 @@ class Download(Table, table=True):
     id: int = _serial()
     version_id: int = Field(foreign_key="version.id", index=True)
     by: str
-    labels: list[str] = _json(list)
+    labels: list[str] = _json([])
     """Those whose shards it held."""
     form: str
     at: datetime = Field(default_factory=now)
