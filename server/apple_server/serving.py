@@ -55,12 +55,13 @@ def serve(
         if context.settings.jobs:
             context.crew.warm()
         import_module("apple.models.dense")  # or the first prediction would wait for torch
+        app = create_app(context)
         gc.freeze()  # or each collection walks all that was imported
         ready(Endpoint(url_of(listener, tls), token, context.store.home))
         # uvicorn raises the signal again once it has stopped; the jobs are yet to be put back.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            serve_here(create_app(context), listener, tls)
+            serve_here(app, listener, tls)
 
 
 def work(home: Path | None = None, *, ready: Callable[[str], None]) -> None:
