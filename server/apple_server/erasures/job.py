@@ -4,7 +4,7 @@ It is told nothing: it destroys what is tainted, and succeeds each revoked versi
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from sqlalchemy import bindparam
 from sqlmodel import col, select, update
@@ -42,7 +42,9 @@ _AWAITING_SUCCESSORS = (
 
 
 def erase(lease: Lease) -> None:
-    with Witness(lease) as witness, ThreadPoolExecutor(2) as aside:
+    precedence = lease.store.precedence
+    with Witness(lease) as witness, ThreadPoolExecutor(2) as aside, ExitStack() as hurry:
+        hurry.enter_context(precedence.claim())
         destruction = Destruction(lease, aside)
         try:
             with lease.store.db.read() as session:
@@ -57,17 +59,21 @@ def erase(lease: Lease) -> None:
                 destruction.carry_out()
             raise
 
+        turns = sorted(builds, key=lambda old: builds[old].rows_to_train)
+
         def clear_out() -> None:
             try:
+                for old in turns[:1]:
+                    builds[old].supply.give_way()
                 provide_all(lease, list(builds.values()))
+                precedence.give_way(HEAD_START_SECONDS)
                 witness.begin()
-                lease.store.precedence.give_way(HEAD_START_SECONDS)
             finally:
                 destruction.carry_out()
 
-        with lease.store.precedence.claim():
+        with hurry:
             destroyed = aside.submit(clear_out)
-            failure = _succeed(lease, builds)
+            failure = _succeed(lease, {old: builds[old] for old in turns})
         failure = destroyed.exception() or failure
         failure = succeed_students(lease, list(filter(is_student, revoked))) or failure
         witness.conclude()
@@ -88,8 +94,7 @@ def erase(lease: Lease) -> None:
 def _succeed(lease: Lease, builds: dict[int, Build]) -> BaseException | None:
     """The quickest first. One that is slow, or cannot be trained, keeps no other waiting."""
     failure: BaseException | None = None
-    for turn, revoked_id in enumerate(sorted(builds, key=lambda old: builds[old].rows_to_train)):
-        build = builds[revoked_id]
+    for turn, (revoked_id, build) in enumerate(builds.items()):
         try:
             if turn:  # an earlier one may have built stages that this one shares
                 build.find_stored()

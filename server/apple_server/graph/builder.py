@@ -96,6 +96,7 @@ class Build:
             lease = lease.despite_forgets(self.supply.is_clean)
         recording = self._recording()
         to_come = sum(len(shard.missing) for group in groups for shard in group)
+        self.supply.set_out()
         for step in lease.run(pool, tuned):
             slices = self.supply.rows()
             with lease.commit() as (session, job):

@@ -1,5 +1,6 @@
 """The slices that a build trains on, which one thread may store while another starts to train."""
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 
@@ -18,6 +19,8 @@ from apple_server.tasks.training import Uncut
 
 EARLY_CUTS = 4
 """With more slices to cut, a worker would not have read them before they are destroyed."""
+HEAD_START_SECONDS = 0.02
+"""How long the storing waits for the training to set out, whose thread it would slow down."""
 
 Sources = dict[Slice, Sealed | Uncut]
 
@@ -28,6 +31,14 @@ class Supply:
         self._lease, self._layout = lease, layout
         self._pieces = [stage.slice for shard in shards for stage in shard.chain if stage.slice]
         self._stored: Future[dict[bytes, tables.Slice]] = Future()
+        self._set_out = threading.Event()
+
+    def set_out(self) -> None:
+        """The training has its sources, or needs the stored ones."""
+        self._set_out.set()
+
+    def give_way(self) -> None:
+        self._set_out.wait(HEAD_START_SECONDS)
 
     def store(self, to_do: int | None) -> None:
         self._stored.set_result(provide(self._lease, self._layout, self._pieces, to_do))
@@ -41,6 +52,7 @@ class Supply:
         return self._stored.result()
 
     def sources(self) -> Sources:
+        self.set_out()
         sealed, rows = self._lease.store.sealed, self.rows()
         return {piece: sealed(rows[piece.key].blob_id) for piece in self._pieces}
 
