@@ -166,7 +166,7 @@ class Build:
         for step in lease.run(pool, [partial(amending, one, device, cores) for one in amendments]):
             with lease.commit() as (session, job):
                 (made,) = recording.keep(session, job, step, {})
-                taint_if_overtaken(lease, session, made)
+                taint_if_overtaken(lease, session, made.id)
 
     def _recording(self) -> Recording:
         """One for all the steps of a run. Made for each, it would go through every shard."""

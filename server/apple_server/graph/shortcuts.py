@@ -58,13 +58,14 @@ def tainted_sums(session: Session, dataset_id: int) -> set[int]:
     return set(session.exec(_TAINTED_SUMS, params={"dataset": dataset_id}))
 
 
-def taint_if_overtaken(lease: Lease, session: Session, stage: tables.Stage) -> None:
+def taint_if_overtaken(lease: Lease, session: Session, stage_id: int) -> None:
     """An erasure keeps a shortcut that a later forget has tainted, and goes on from there.
 
     Starting over would never end while forgets keep coming.
     """
-    if session.get_one(Dataset, stage.dataset_id).erasures == lease.erasures:
+    if session.get_one(Dataset, lease.job.dataset_id).erasures == lease.erasures:
         return
+    stage = session.get_one(tables.Stage, stage_id)
     piece = session.get_one(tables.Slice, stage.slice_id)
     taken = session.exec(select(ErasureJob.members).where(ErasureJob.job_id == lease.job.id))
     if overlap(unpack(piece.members), union(map(unpack, taken))):
