@@ -98,8 +98,8 @@ def test_a_budget_refuses_training_and_withdraws_what_a_forget_cannot_rebuild(re
 
 
 def test_stages_are_paid_for_when_they_are_published_and_not_when_trained(registry, monkeypatch):
-    def train_as_the_budget_falls(build, train=Build.train):
-        train(build)
+    def train_as_the_budget_falls(build, sequel, train=Build.train):
+        train(build, sequel)
         registry.set_budget("visits", 0)
 
     registry.add_visits(VISITS)

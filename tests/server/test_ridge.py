@@ -122,7 +122,7 @@ def test_the_full_build_is_the_fallback(crew, registry, full_builds, mishap):
 
 
 @pytest.mark.parametrize(
-    "during", [(job, "plan_all"), (job.Destruction, "carry_out"), (job, "train_and_measure")]
+    "during", [(job, "plan_all"), (job.Destruction, "carry_out"), (job.Succession, "carry_out")]
 )
 def test_forgets_that_keep_overtaking_all_subtract_and_are_destroyed_in_turn(
     crew, registry, full_builds, monkeypatch, during

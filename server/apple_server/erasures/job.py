@@ -19,8 +19,7 @@ from apple_server.graph.builder import Build, plan_all, provide_all
 from apple_server.graph.cohorts import RefusedError
 from apple_server.graph.slices import evict_unused
 from apple_server.jobs.lease import Lease, WaitingError
-from apple_server.models.succession import publish_successor, successor_build
-from apple_server.models.training import train_and_measure
+from apple_server.models.succession import Succession, successor_build
 from apple_server.privacy.ledger import BudgetError
 from apple_server.privacy.tables import Withdrawal
 from apple_server.privacy.withdrawals import withdraw
@@ -98,10 +97,7 @@ def _succeed(lease: Lease, builds: dict[int, Build]) -> BaseException | None:
         try:
             if turn:  # an earlier one may have built stages that this one shares
                 build.find_stored()
-            measured = train_and_measure(build)
-            with lease.commit() as (session, job):
-                publish_successor(session, job, revoked_id, build, measured)
-            lease.store.news.ring()
+            Succession(revoked_id, build).carry_out()
         except BudgetError:
             with lease.commit() as (session, job):
                 withdraw(session, job, revoked_id)

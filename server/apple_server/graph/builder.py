@@ -1,9 +1,11 @@
 """Builds the stages that a plan lacks. Training, forgetting and succeeding all come to this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+
+from sqlmodel import Session
 
 from apple.data.schema import Schema
 from apple.errors import AppleError
@@ -26,12 +28,16 @@ from apple_server.jobs.lease import Lease
 from apple_server.privacy.secrets import noise_secret
 from apple_server.resident.workers import Stashes
 from apple_server.storage.blobs import BlobGoneError
+from apple_server.storage.tables import Job
 from apple_server.tasks.training import Assignment, amend, find_backend, train
 from apple_server.tuning.applying import kernel_settings, under
 from apple_server.workers.pool import Pool
 
 LAUNCH_BYTES = 4 << 30
 """How much input the shards of one launch on a GPU may bring."""
+
+Sequel = Callable[[Session, Job], None]
+"""It adds to a commit that a later forget may have spared, and so must look for one itself."""
 
 
 @dataclass
@@ -64,21 +70,24 @@ class Build:
                 self._take_shortcuts()
         self.supply = Supply(self.lease, self.layout, self._unfinished())
 
-    def train(self) -> None:
-        self._train_here()
+    def train(self, sequel: Sequel | None = None) -> None:
+        """The `sequel` joins the transaction of the last stage, unless sites have a part in it."""
         if any(isinstance(piece, Gathering) for piece in self.layout):
+            self._train_here(None)
             self._train_at_sites()
+        else:
+            self._train_here(sequel)
 
-    def _train_here(self) -> None:
+    def _train_here(self, sequel: Sequel | None) -> None:
         pool = self.lease.crew.trainers[self.device]
         if len(list(self._groups(self._unfinished()))) <= pool.size:
             with suppress(BlobGoneError):  # destruction came first, so the slices are stored
                 if early := self.supply.early_sources():
-                    self._train_on(pool, early)
+                    self._train_on(pool, early, sequel)
                     return
-        self._train_on(pool, self.supply.sources())
+        self._train_on(pool, self.supply.sources(), sequel)
 
-    def _train_on(self, pool: Pool, sources: Sources) -> None:
+    def _train_on(self, pool: Pool, sources: Sources, sequel: Sequel | None) -> None:
         store, groups = self.lease.store, list(self._groups(self._unfinished()))
         given = store.blobs, self.lease.token, self.recipe, self.schema
         room = store.holder.admit(Stashes(pool)) // pool.size if pool.keeps else 0
@@ -99,10 +108,15 @@ class Build:
         self.supply.set_out()
         for step in lease.run(pool, tuned):
             slices = self.supply.rows()
+            to_come -= len(step)
             with lease.commit() as (session, job):
                 recording.keep(session, job, step, slices)
-            if to_come := to_come - len(step):  # else the commit that publishes will tell
+                if sequel and not to_come:
+                    sequel(session, job)
+            if to_come:  # else the commit that publishes will tell
                 self.lease.confirm()
+            elif sequel:
+                store.news.ring()
 
     def _train_at_sites(self) -> None:
         lease, store = self.lease, self.lease.store

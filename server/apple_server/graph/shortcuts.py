@@ -16,7 +16,7 @@ from apple_server.jobs.lease import Lease
 from apple_server.storage import tables
 from apple_server.storage.members import Members, less, overlap, union, unpack, within
 from apple_server.storage.store import Store
-from apple_server.storage.tables import Alias, Dataset, ErasureJob, State, VersionStage
+from apple_server.storage.tables import Alias, ErasureJob, State, VersionStage
 from apple_server.tasks.training import Amendment
 
 _TAINTED_SUMS = select(tables.Stage.id).where(
@@ -63,7 +63,7 @@ def taint_if_overtaken(lease: Lease, session: Session, stage_id: int) -> None:
 
     Starting over would never end while forgets keep coming.
     """
-    if session.get_one(Dataset, lease.job.dataset_id).erasures == lease.erasures:
+    if not lease.is_overtaken(session):
         return
     stage = session.get_one(tables.Stage, stage_id)
     piece = session.get_one(tables.Slice, stage.slice_id)

@@ -95,6 +95,10 @@ class Lease:
         with self.store.db.read() as session:
             self._confirm(session)
 
+    def is_overtaken(self, session: Session) -> bool:
+        """Whether a forget has come since the job was claimed."""
+        return session.get_one(Dataset, self.job.dataset_id).erasures != self.erasures
+
     def spent(self, cpu_seconds: float) -> None:
         self.spendings.append(cpu_seconds)
 

@@ -161,8 +161,7 @@ class Runner:
             job.status, job.waits_for = "queued", None
             job.cpu_seconds += sum(lease.spendings)
             # What a forget pulls from under a job is no fault of the job's, whatever it raised.
-            overtaken = session.get_one(Dataset, job.dataset_id).erasures != lease.erasures
-            if overtaken or isinstance(error, LeaseEndedError):
+            if lease.is_overtaken(session) or isinstance(error, LeaseEndedError):
                 return
             if isinstance(error, WaitingError):
                 job.waits_for, job.lease_until = error.sites, now() + RETRY_AFTER

@@ -4,6 +4,7 @@ import time
 
 from sqlmodel import Session
 
+from apple_server.datasets.scores import has_evaluation_set
 from apple_server.errors import ConflictError
 from apple_server.graph.builder import Build, prepare_all
 from apple_server.graph.layout import inherit
@@ -11,9 +12,10 @@ from apple_server.jobs.lease import Lease
 from apple_server.models.aliases import point
 from apple_server.models.comparison import compare
 from apple_server.models.publishing import publish
-from apple_server.models.scoring import Measured, keep
+from apple_server.models.scoring import Measured, keep, measure
 from apple_server.models.training import built, train_and_measure
 from apple_server.models.versions import aliases_of, last_heir, recipe_and_schema
+from apple_server.privacy.builds import require_affordable
 from apple_server.storage.tables import Dataset, Job, Model, Version
 
 
@@ -38,6 +40,33 @@ def publish_successor(
     if job.kind == "erase":  # no baseline is kept for a successor that is built on request
         compare(session, revoked, successor, scores)
     return successor
+
+
+class Succession:
+    """An erasure's training and publishing of one successor, where it can in one transaction."""
+
+    def __init__(self, revoked_id: int, build: Build) -> None:
+        self._revoked_id, self._build = revoked_id, build
+        self._is_published = False
+
+    def carry_out(self) -> None:
+        build, lease = self._build, self._build.lease
+        require_affordable(build)
+        build.train(self._publish_at_once)
+        if not self._is_published:
+            measured = measure(lease, build.recipe, build.schema, build.stages)
+            with lease.commit() as (session, job):
+                publish_successor(session, job, self._revoked_id, build, measured)
+            lease.store.news.ring()
+
+    def _publish_at_once(self, session: Session, job: Job) -> None:
+        """Not if it must be scored or paid for first: its stages are kept even if that fails."""
+        build = self._build
+        if build.recipe.epsilon or has_evaluation_set(session, job.dataset_id):
+            return
+        if not build.lease.is_overtaken(session):
+            publish_successor(session, job, self._revoked_id, build, None)
+            self._is_published = True
 
 
 def succession_job(model: Model, version: Version) -> Job:
