@@ -47,11 +47,11 @@ _INDEX = (
 )
 _SLICES = (
     select(tables.Stage.label, tables.Stage.shard, tables.Stage.position)
-    .add_columns(*columns_of(tables.Slice, Superset._fields))
     .select_from(tables.Stage)
     .join(tables.Slice)
     .join(VersionStage)
     .where(VersionStage.version_id == bindparam("version"))
+    .add_columns(*columns_of(tables.Slice, Superset._fields))
 )
 
 

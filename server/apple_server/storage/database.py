@@ -34,7 +34,7 @@ PRAGMAS = (
     "cache_size = -32768",
 )
 PREPARED_STATEMENTS = 512
-"""For each connection. A forget with its receipt runs more than the 128 that are kept by default."""
+"""For each connection. With the usual 128, each forget would prepare some of its own again."""
 
 Item = TypeVar("Item")
 
