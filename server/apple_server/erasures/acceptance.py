@@ -118,15 +118,17 @@ def take_out(
 ) -> None:
     records = union(match.records for _, match in shares)
     contents = contents_of(session, dataset.id, records)
-    if reason != "relabel":  # those stay in the dataset, and only leave the shards of the old label
-        _remove_records(session, dataset, records)
+    # The reads come first: between two changes, each would make the session flush.
     found = reached_by(session, dataset.id, records)
+    has_students = shares_students(session, dataset.id)
+    job = _job_for(session, dataset)
     aliases = {version.id: revoke(session, actor, version) for version in found.versions}
     taint(session, found, contents)
+    if reason != "relabel":  # those stay in the dataset, and only leave the shards of the old label
+        _remove_records(session, dataset, records)
     dataset.erasures += 1  # ends the lease of whichever job is at work on it
 
-    job = _job_for(session, dataset)
-    once = not (dataset.federated or shares_students(session, dataset.id))
+    once = not (dataset.federated or has_students)
     for erasure, match in shares:
         own = found.of(match.records)
         erasure.stages_destroyed += own.standing
@@ -144,7 +146,7 @@ def take_out(
             erasure.stages_destroyed -= own.of(before).standing
         for row in (share, *revocations):
             session.merge(row)
-    for reader in readers_of(session, dataset.id):
+    for reader in readers_of(session, dataset.id) if has_students else ():
         _involve(session, reader, [erasure for erasure, _ in shares])
 
 
@@ -158,6 +160,7 @@ def _involve(session: Session, dataset: Dataset, erasures: Sequence[Erasure]) ->
 
 
 def _remove_records(session: Session, dataset: Dataset, records: Members) -> None:
+    blocks = blocks_holding(session, dataset.id, records)
     theirs = {"dataset": dataset.id, "numbers": records.tolist()}
     losses = session.exec(_LOSSES, params=theirs).all()
     session.connection().execute(_REMOVE, theirs)
@@ -168,7 +171,7 @@ def _remove_records(session: Session, dataset: Dataset, records: Members) -> Non
     # A source's name is the one thing stored as it came, so that cannot wait.
     due = now() + (VACUUM_WITHIN if all(source.records for source, _ in losses) else timedelta())
     dataset.vacuum_by = min(dataset.vacuum_by or due, due)
-    for block in blocks_holding(session, dataset.id, records):
+    for block in blocks:
         block.tainted = True
 
 
