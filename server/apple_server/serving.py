@@ -33,6 +33,8 @@ IN_THE_CLEAR = (
     "Other machines can reach this port, and tokens and records cross it in the clear. "
     "Give --tls-cert and --tls-key, or put a proxy with TLS in front of it."
 )
+YOUNG_OBJECTS = 10_000
+"""Between two collections. With Python's 700, a forget has several that find next to nothing."""
 
 
 def serve(
@@ -56,7 +58,7 @@ def serve(
             context.crew.warm()
         import_module("apple.models.dense")  # or the first prediction would wait for torch
         app = create_app(context)
-        gc.freeze()  # or each collection walks all that was imported
+        _collect_less()
         ready(Endpoint(url_of(listener, tls), token, context.store.home))
         # uvicorn raises the signal again once it has stopped; the jobs are yet to be put back.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -70,7 +72,7 @@ def work(home: Path | None = None, *, ready: Callable[[str], None]) -> None:
     with _open(home, None, None, worker=True) as (context, _), suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         context.crew.warm()
-        gc.freeze()
+        _collect_less()
         ready(context.store.db.place)
         threading.Event().wait()
 
@@ -99,6 +101,12 @@ def finish_erasures(home: Path, crew: Crew | None = None) -> list[int]:
         runner.finish_erasures()
         with context.store.db.read() as session:
             return open_erasures(session)
+
+
+def _collect_less() -> None:
+    """For a process that is APPLE's own, once it has started."""
+    gc.freeze()  # or each collection walks all that was imported
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 @contextmanager
