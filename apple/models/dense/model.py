@@ -205,5 +205,6 @@ def _scaled(examples: Examples | OnDevice, scaling: Scaling, count: int | None) 
     if isinstance(examples, OnDevice):
         return examples.scaled(scaling.apply(examples.numbers_NK[:count]))
     inputs_ND, numbers_NK = examples.inputs_ND[:count], examples.numbers_NK[:count]
-    inputs_ND[:, : numbers_NK.shape[1]] = scaling.apply(numbers_NK)
+    if width := numbers_NK.shape[1]:
+        inputs_ND[:, :width] = scaling.apply(numbers_NK)
     return torch.from_numpy(inputs_ND)

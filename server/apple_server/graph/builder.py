@@ -91,7 +91,8 @@ class Build:
         store, groups = self.lease.store, list(self._groups(self._unfinished()))
         given = store.blobs, self.lease.token, self.recipe, self.schema
         room = store.holder.admit(Stashes(pool)) // pool.size if pool.keeps else 0
-        training = partial(train, *given, secret=noise_secret(self.lease), room=room)
+        secret = noise_secret(self.lease) if self.recipe.epsilon else b""
+        training = partial(train, *given, secret=secret, room=room)
         cores = self.lease.crew.cores_each(len(groups))
         tasks = [
             partial(training, [self._assign(shard, sources) for shard in group], self.device, cores)

@@ -1,7 +1,9 @@
 """Answering from a version, so that no answer uses data that a forget has been accepted for."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import bindparam
@@ -30,6 +32,7 @@ from apple_server.models.versions import (
     require_unrevoked,
     withheld,
 )
+from apple_server.storage.blobs import BlobGoneError
 from apple_server.storage.database import among_given
 from apple_server.storage.members import members_of
 from apple_server.storage.store import Store
@@ -88,7 +91,7 @@ class View:
 
     def answer(self, compute: Callable[[Ensemble], Result]) -> tuple[Served, Result]:
         while True:
-            served = self.store.read_blobs(lambda session: self.serve(session, whole=False))
+            served = self._what_is_clean()
             result = compute(served.ensemble)
             with self.store.db.read() as session:
                 if served.is_clean(session):  # else a forget came while that was computed
@@ -137,6 +140,13 @@ class View:
         """Whether an erasure is at work on the successor that its alias will move to."""
         names = {"model": self.model, "alias": self.ref}
         return session.connection().execute(_AWAITED, names).first() is not None
+
+    def _what_is_clean(self) -> Served:
+        """A forget may overtake it, so the caller must ask `is_clean` once it has computed."""
+        serve = partial(self.serve, whole=False)
+        with suppress(BlobGoneError), self.store.db.read() as session:
+            return serve(session)
+        return self.store.read_blobs(serve)
 
     def _scores(self, session: Session) -> Evaluation:
         served = self.serve(session, whole=True)
