@@ -132,7 +132,7 @@ ONE_HIDDEN_LAYER = [
     Problem(300, (100,), 3, "adam", 150, proximal=True),
     Problem(20, (250,), 1, "sgd", 7, decays=True),
     Problem(400, (40,), 16, "adam", 33, proximal=True),
-    Problem(500, (9,), 9, "sgd", 48),
+    Problem(500, (20,), 9, "sgd", 48),
 ]
 
 # Also: blocks that own no hidden unit, no middle unit, one tile of them and two; each in

@@ -1,4 +1,7 @@
-"""What kernels leave where no tensor is: in their threads' stacks, and in shared memory."""
+"""What kernels leave where no tensor is: in their threads' stacks, and in shared memory.
+
+These tests need the GPU to themselves: another process would overwrite what they plant.
+"""
 
 from ctypes import c_void_p
 from functools import cache, partial

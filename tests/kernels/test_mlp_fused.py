@@ -39,7 +39,7 @@ RESUMING = [
         DEEP,
         replace(DEEP, kind="sgd"),
         PACKED,
-        replace(PACKED, hidden=(16,), kind="sgd"),
+        replace(PACKED, hidden=(32,), kind="sgd"),
         replace(PACKED, outputs=17, proximal=True),
         replace(TABLE, proximal=True),
         Problem(5000, (512,), 1000, "sgd", 300),
@@ -60,6 +60,13 @@ def test_the_digest_covers_what_the_kernel_is_compiled_with():
     layout = Layout.of(IMAGES.mlp, IMAGES.optimizer)
     assert layout.digest() != replace(layout, batch_size=32).digest()
     assert layout.digest() != replace(layout, proximal=True).digest()
+
+
+@pytest.mark.parametrize(("units", "sends"), [(16, False), (17, True)])
+def test_a_block_that_is_alone_in_its_cluster_sends_nothing(units, sends):
+    one, two = (replace(PACKED, hidden=hidden) for hidden in ((units,), (units, 8)))
+    assert Layout.of(one.mlp, one.optimizer).pushes == sends
+    assert Layout.of(two.mlp, two.optimizer).spreads == sends
 
 
 def test_the_digest_that_stored_stages_name_is_kept():

@@ -99,13 +99,13 @@ class Layout:
     @property
     def spreads(self) -> bool:
         """Whether the layers above the first are small enough for `cuda/spread/`."""
-        return 0 < self.middle <= _WIDE_MIDDLE and self._has_room_for_inboxes
+        return 0 < self.middle <= _WIDE_MIDDLE and self._may_have_inboxes
 
     @property
     def pushes(self) -> bool:
         """Whether one hidden layer's blocks send each other their shares, and need not meet."""
         gains = self.blocks > _FEW_BLOCKS or self.tiles_per_warp > _FEW_TILES
-        return self.may_push and not self.middle and self._has_room_for_inboxes and gains
+        return self.may_push and not self.middle and self._may_have_inboxes and gains
 
     @property
     def packs(self) -> bool:
@@ -211,9 +211,10 @@ class Layout:
         return self.private or self.resumes
 
     @property
-    def _has_room_for_inboxes(self) -> bool:
+    def _may_have_inboxes(self) -> bool:
+        """They take room, and their instruction is not defined in a cluster of one block."""
         is_small = self.mlp.outputs <= TILE and self.batch_size <= _SHORT_PASS
-        return not self.private and is_small and self.blocks <= _MANY_BLOCKS
+        return not self.private and is_small and 1 < self.blocks <= _MANY_BLOCKS
 
     @property
     def _unpacked_planes(self) -> int:
