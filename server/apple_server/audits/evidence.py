@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, select
 
 from apple.federation.cohorts import is_cohort
@@ -15,6 +16,13 @@ from apple_server.models.scoring import evaluation_set
 from apple_server.storage.members import Members, less, members_of, union
 from apple_server.storage.tables import Record, Stage
 from apple_server.tasks.auditing import Choice
+
+_PLANTED = select(Record.number).where(
+    Record.dataset_id == bindparam("dataset"),
+    col(Record.number).between(Planting.first, Planting.last),
+)
+_IS_EMPTIED = col(Planting.dataset_id) == bindparam("dataset"), ~_PLANTED.exists()
+_EMPTIED = select(Planting).where(*_IS_EMPTIED)
 
 
 def require_own_rows(stages: Iterable[Stage]) -> None:
@@ -43,15 +51,12 @@ def choose(session: Session, dataset_id: int, seen: Members, most: int) -> Choic
 
 def clear_plantings(lease: Lease) -> None:
     """A format goes with the last of its canaries. Most forgets are spared the write."""
-    dataset_id = lease.job.dataset_id
-    within = col(Record.number).between(Planting.first, Planting.last)
-    left = select(Record.number).where(Record.dataset_id == dataset_id, within).exists()
-    emptied = col(Planting.dataset_id) == dataset_id, ~left
+    own = {"dataset": lease.job.dataset_id}
     with lease.store.db.read() as session:
-        if not session.exec(select(Planting).where(*emptied)).first():
+        if not session.exec(_EMPTIED, params=own).first():
             return
     with lease.commit() as (session, _):
-        session.exec(delete(Planting).where(*emptied))
+        session.connection().execute(delete(Planting).where(*_IS_EMPTIED), own)
 
 
 def _some(records: Members, most: int) -> Members:

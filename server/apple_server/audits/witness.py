@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, select
 
 from apple.api.audits import AuditOrder, Findings
@@ -38,6 +39,10 @@ MEASURE_SECONDS = 300.0
 """For all the measurements before, and again for all those after."""
 ORDER = AuditOrder(references=0)
 """No reference model, since nothing may be trained on the data any more."""
+
+_ASKING = select(AuditedErasure, ErasureJob.members).where(
+    AuditedErasure.erasure_id == ErasureJob.erasure_id, ErasureJob.job_id == bindparam("job")
+)
 
 log = logging.getLogger(__name__)
 
@@ -112,10 +117,7 @@ class Witness:
 
     def _cases(self, session: Session) -> Iterator[tuple[Case, Members]]:
         job = self._lease.job
-        asking = select(AuditedErasure, ErasureJob.members).where(
-            AuditedErasure.erasure_id == ErasureJob.erasure_id, ErasureJob.job_id == job.id
-        )
-        for asked, erased in session.exec(asking).all():
+        for asked, erased in session.exec(_ASKING, params={"job": job.id}).all():
             for model, version in audited_versions(session, asked.erasure_id):
                 if model.dataset_id == job.dataset_id and str(version.id) not in asked.figures:
                     yield Case(asked.erasure_id, version), unpack(erased)

@@ -4,7 +4,7 @@ It is told nothing: it destroys what is tainted, and succeeds each revoked versi
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from sqlalchemy import bindparam
 from sqlmodel import col, select, update
@@ -41,40 +41,20 @@ _AWAITING_SUCCESSORS = (
 
 
 def erase(lease: Lease) -> None:
-    precedence = lease.store.precedence
-    with Witness(lease) as witness, ThreadPoolExecutor(2) as aside, ExitStack() as hurry:
-        hurry.enter_context(precedence.claim())
-        destruction = Destruction(lease, aside)
-        try:
-            with lease.store.db.read() as session:
-                own = {"dataset": lease.job.dataset_id}
-                revoked = session.exec(_AWAITING_SUCCESSORS, params=own).all()
-                others = [old for old in revoked if not is_student(old)]
-                builds = {old.id: successor_build(lease, session, old) for old in others}
-            # First, since a successor is cheapest to make from what is about to be destroyed.
-            plan_all(list(builds.values()))
-        except Exception:
-            with suppress(Exception):  # it goes ahead even if there can be no retraining
-                destruction.carry_out()
-            raise
-
-        turns = sorted(builds, key=lambda old: builds[old].rows_to_train)
-
-        def clear_out() -> None:
+    with Witness(lease) as witness, ThreadPoolExecutor(2) as aside:
+        with lease.store.precedence.claim():
+            destruction = Destruction(lease, aside)
             try:
-                for old in turns[:1]:
-                    builds[old].supply.give_way()
-                provide_all(lease, list(builds.values()))
-                precedence.give_way(HEAD_START_SECONDS)
-                witness.begin()
-            finally:
-                destruction.carry_out()
-
-        with hurry:
-            destroyed = aside.submit(clear_out)
-            failure = _succeed(lease, {old: builds[old] for old in turns})
+                # First, since a successor is cheapest to make from what is about to be destroyed.
+                builds, students = _plan(lease)
+            except Exception:
+                with suppress(Exception):  # it goes ahead even if there can be no retraining
+                    destruction.carry_out()
+                raise
+            destroyed = aside.submit(_clear_out, lease, [*builds.values()], witness, destruction)
+            failure = _succeed(lease, builds)
         failure = destroyed.exception() or failure
-        failure = succeed_students(lease, list(filter(is_student, revoked))) or failure
+        failure = succeed_students(lease, students) or failure
         witness.conclude()
 
     _drop_baselines(lease)
@@ -90,8 +70,33 @@ def erase(lease: Lease) -> None:
         raise failure
 
 
+def _plan(lease: Lease) -> tuple[dict[int, Build], list[Version]]:
+    """A build for each revoked version, the quickest first, and the students, which have none."""
+    with lease.store.db.read() as session:
+        own = {"dataset": lease.job.dataset_id}
+        revoked = session.exec(_AWAITING_SUCCESSORS, params=own).all()
+        others = [old for old in revoked if not is_student(old)]
+        builds = {old.id: successor_build(lease, session, old) for old in others}
+    plan_all(list(builds.values()))
+    turns = sorted(builds, key=lambda old: builds[old].rows_to_train)
+    return {old: builds[old] for old in turns}, list(filter(is_student, revoked))
+
+
+def _clear_out(
+    lease: Lease, builds: list[Build], witness: Witness, destruction: Destruction
+) -> None:
+    try:
+        if builds:
+            builds[0].supply.give_way()
+        provide_all(lease, builds)
+        witness.begin()
+        lease.store.precedence.give_way(HEAD_START_SECONDS)
+    finally:
+        destruction.carry_out()
+
+
 def _succeed(lease: Lease, builds: dict[int, Build]) -> BaseException | None:
-    """The quickest first. One that is slow, or cannot be trained, keeps no other waiting."""
+    """One that is slow, or cannot be trained, keeps no other waiting."""
     failure: BaseException | None = None
     for turn, (revoked_id, build) in enumerate(builds.items()):
         try:
