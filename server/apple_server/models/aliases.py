@@ -14,7 +14,7 @@ from apple_server.caller import Caller
 from apple_server.errors import ForbiddenError, InvalidError, NotFoundError
 from apple_server.models.service import find_model
 from apple_server.models.tables import AliasChange, Protection
-from apple_server.models.versions import aliased, find_version, is_number, require_ready
+from apple_server.models.versions import find_version, is_number, require_ready
 from apple_server.storage.tables import Alias, Dataset, Model, Version
 
 _RESOLVED = (
@@ -93,10 +93,13 @@ def remove_alias(
 
 
 def _move(session: Session, hand: _Hand, version: Version) -> None:
-    former = aliased(session, version.model_id, hand.alias)
-    if former is None or former.id != version.id:
-        session.merge(Alias(model_id=version.model_id, name=hand.alias, version_id=version.id))
-        hand.note(session, "moved", former.number if former else None, version.number)
+    alias = session.get(Alias, (version.model_id, hand.alias))
+    if alias is None:
+        session.add(Alias(model_id=version.model_id, name=hand.alias, version_id=version.id))
+        hand.note(session, "moved", None, version.number)
+    elif alias.version_id != version.id:
+        former, alias.version_id = session.get_one(Version, alias.version_id), version.id
+        hand.note(session, "moved", former.number, version.number)
 
 
 def _protect(session: Session, hand: _Hand, version: Version, wanted: bool) -> None:

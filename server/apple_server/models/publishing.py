@@ -2,7 +2,8 @@
 
 from itertools import groupby
 
-from sqlmodel import Session, insert
+from sqlalchemy import Integer, bindparam
+from sqlmodel import Session, col, insert, select
 
 from apple.models.ensemble import joint_digest
 from apple_server.audit.log import record
@@ -13,9 +14,13 @@ from apple_server.graph.stages import heads
 from apple_server.models.versions import numbered
 from apple_server.privacy.builds import unpaid_cost
 from apple_server.privacy.ledger import charge
-from apple_server.storage.tables import UNTAINTED, Dataset, Job, Model, Version, VersionStage
+from apple_server.storage.database import among_given
+from apple_server.storage.tables import UNTAINTED, Dataset, Job, Model, Stage, Version, VersionStage
 
-_LINK = insert(VersionStage)
+_LINKS = select(bindparam("version", type_=Integer), Stage.id).where(
+    among_given(col(Stage.id), "stages")
+)
+_LINK = insert(VersionStage).from_select(["version_id", "stage_id"], _LINKS)
 
 
 def publish(
@@ -45,8 +50,7 @@ def publish(
     session.flush()
     if cost := unpaid_cost(session, build.recipe, build.schema, build.progress):
         charge(session, job, model.dataset_id, version, cost)
-    if links := [{"version_id": version.id, "stage_id": stage.id} for stage in stages]:
-        session.connection().execute(_LINK, links)
+    session.connection().execute(_LINK, {"version": version.id, "stages": [s.id for s in stages]})
     dataset = session.get_one(Dataset, model.dataset_id)
     if dataset.federated and (former := numbered(session, model_id, predecessor or 0)):
         absent = left_out_of(session, former.id)

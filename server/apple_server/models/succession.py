@@ -32,9 +32,10 @@ def publish_successor(
     revoked = session.get_one(Version, revoked_id)
     # A session reads a row again unless something holds it, and each step below wants these.
     model, _ = session.get_one(Model, revoked.model_id), session.get_one(Dataset, job.dataset_id)
+    aliases = aliases_of(session, revoked)
     successor = publish(session, job, model.id, build, predecessor=revoked.number)
     revoked.successor = successor.number
-    for alias in aliases_of(session, revoked):
+    for alias in aliases:
         point(session, job.requested_by, alias.name, successor)
     scores = keep(session, job, successor, measured)
     if job.kind == "erase":  # no baseline is kept for a successor that is built on request
