@@ -9,6 +9,7 @@ from sqlalchemy import bindparam
 from sqlmodel import Session, col, or_, select, update
 
 from apple.graph.plan import key_without
+from apple.stash import Stash
 from apple_server.storage.database import among, among_given
 from apple_server.storage.members import (
     Members,
@@ -42,6 +43,8 @@ def _walk() -> Any:
     return select(walk.c.root, Stage.id, Stage.state).where(walk.c.id == Stage.id)
 
 
+_UNPACKED: Stash[Members] = Stash(16 << 20)
+_ENTRY_BYTES = 1024
 _WALK = _walk()
 _IS_ALIASED = col(Version.id).in_(select(Alias.version_id))
 _AWAITING = select(Version.id).where(_IS_ALIASED, col(Version.revoked_at).is_not(None))
@@ -117,7 +120,7 @@ def downstream(
     roots = {
         root: Root(members, {}, {})
         for root, packed in candidates
-        if overlap(members := unpack(packed), records)
+        if overlap(members := _members(packed), records)
     }
 
     reached: dict[int, list[Root]] = defaultdict(list)
@@ -130,6 +133,21 @@ def downstream(
         for holder in reached[stage]:
             holder.versions[version.id] = version
     return Downstream(roots)
+
+
+def _members(packed: bytes) -> Members:
+    """Each forget looks into every slice in use, and nearly all are as the last one found them.
+
+    They are counters, and say nothing, so no recall needs to know of these copies.
+    """
+
+    def load() -> Members:
+        members = unpack(packed)
+        members.flags.writeable = False
+        return members
+
+    entry = len(packed) + _ENTRY_BYTES
+    return _UNPACKED.fetch(("slice", packed), load, lambda members: entry + members.nbytes)
 
 
 def taint(session: Session, found: Downstream, records: dict[int, bytes]) -> None:
