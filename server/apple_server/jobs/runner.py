@@ -1,5 +1,6 @@
 """Claims jobs and sees each to its end. The threads here coordinate; workers do the work."""
 
+import gc
 import logging
 import threading
 import time
@@ -146,6 +147,7 @@ class Runner:
             self._store.news.ring()
             self._store.purge()
             self._store.sweep(lease.token)
+            gc.collect(1)  # now, rather than in the middle of the next forget
         except Exception:
             log.exception("Job %d could not be put away. Its lease will run out.", lease.job.id)
         finally:
