@@ -51,13 +51,12 @@ def compile_peer(data: Path, mlp: Mlp, optimizer: Optimizer) -> None:
     Compiled(mlp, optimizer, resident_runs(data, mlp, optimizer))
 
 
-def least_seconds(mlp: Mlp, optimizer: Optimizer, steps: int) -> float | None:
-    """Of reading and writing each weight and its moments once a step, unless the cache has them."""
+def least_seconds(mlp: Mlp, optimizer: Optimizer, steps: int) -> float:
+    """The products, or moving each weight and its moments both ways, unless the cache has them."""
     state_bytes = SHARDS * mlp.size * {"sgd": 4, "adam": 10}[optimizer.kind]
-    if state_bytes < torch.cuda.get_device_properties().L2_cache_size:
-        return None
-    operations = 6 * SHARDS * mlp.size * BATCH_SIZE
-    return steps * least_gpu_seconds(operations, torch.bfloat16, 2 * state_bytes)
+    is_cached = state_bytes < torch.cuda.get_device_properties().L2_cache_size
+    operations = 2 * SHARDS * BATCH_SIZE * (3 * mlp.size - mlp.inputs * mlp.shapes[0][1])
+    return steps * least_gpu_seconds(operations, torch.bfloat16, 0 if is_cached else 2 * state_bytes)
 
 
 def compare(data: Path, mlp: Mlp, optimizer: Optimizer) -> Figure:
