@@ -55,8 +55,9 @@ def least_seconds(mlp: Mlp, optimizer: Optimizer, steps: int) -> float:
     """The products, or moving each weight and its moments both ways, unless the cache has them."""
     state_bytes = SHARDS * mlp.size * {"sgd": 4, "adam": 10}[optimizer.kind]
     is_cached = state_bytes < torch.cuda.get_device_properties().L2_cache_size
+    moved_bytes = 0 if is_cached else 2 * state_bytes
     operations = 2 * SHARDS * BATCH_SIZE * (3 * mlp.size - mlp.inputs * mlp.shapes[0][1])
-    return steps * least_gpu_seconds(operations, torch.bfloat16, 0 if is_cached else 2 * state_bytes)
+    return steps * least_gpu_seconds(operations, torch.bfloat16, moved_bytes)
 
 
 def compare(data: Path, mlp: Mlp, optimizer: Optimizer) -> Figure:
