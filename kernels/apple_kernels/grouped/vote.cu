@@ -19,7 +19,7 @@ struct Ballot {
   int block_rows;
 };
 
-// In wide loads, where the rows' width and place allow them.
+// In wide loads, where the rows' width and place allow them. The cache is left to what is staged.
 inline Values given_piece(const Layer& layer, const void* given, long long row, int piece) {
   const long long first = row * layer.input_count + piece * PIECE;
   const bool is_whole = (piece + 1) * PIECE <= layer.input_count;
@@ -31,7 +31,7 @@ inline Values given_piece(const Layer& layer, const void* given, long long row, 
   }
   if (is_whole && !layer.has_pixels && size_t(values) % sizeof(float4) == 0) {
     const float4* halves = reinterpret_cast<const float4*>(values);
-    const float4 low = halves[0], high = halves[1];
+    const float4 low = __ldcs(halves), high = __ldcs(halves + 1);
     return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
   }
   return input_piece(given, layer.has_pixels, row, layer.input_count, piece);
@@ -39,6 +39,8 @@ inline Values given_piece(const Layer& layer, const void* given, long long row, 
 
 extern "C" __global__ void stage_inputs(const Layer layer, const Inputs inputs) {
   const long long index = thread_index(), row = index / layer.row_pieces();
+  // It is launched early, beside `stage_weights`. The product waits for this kernel alone.
+  if (index == 0) wait_for_last_kernel();
   if (row >= layer.rows) return;
   const int place = index % layer.row_pieces(), beyond = place - layer.common;
   const int piece = beyond < 0 ? place : beyond % layer.own;
@@ -60,6 +62,7 @@ extern "C" __global__ void stage_inputs(const Layer layer, const Inputs inputs) 
 
 // Pairs of threads write a sector, and neighbouring pairs read neighbouring outputs.
 extern "C" __global__ void stage_weights(const Layer layer) {
+  let_next_kernel_start();
   const long long index = thread_index(), lines = layer.lines;
   const int line = index / 2 % lines, piece = index / 2 / lines * 2 + index % 2;
   if (piece >= layer.depth) return;

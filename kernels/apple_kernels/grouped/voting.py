@@ -70,6 +70,9 @@ def vote(jury: Jury, inputs_ND: Tensor, numbers_NK: Tensor) -> Tensor:
 def queue(jury: Jury, inputs_ND: Tensor, numbers_NK: Tensor, scratch: Scratch) -> Tensor:
     """The answers on the device. It does not wait for them."""
     inputs_ND, numbers_NK = scratch.reach(inputs_ND), scratch.reach(numbers_NK)
+    shares, *scaling = (
+        scratch.reach(one).data_ptr() for one in (jury.shares_S, jury.centers_SK, jury.spreads_SK)
+    )
     layers = _layers(jury, inputs_ND.dtype == torch.uint8, scratch)
     first, last = layers[0], layers[-1]
 
@@ -81,9 +84,6 @@ def queue(jury: Jury, inputs_ND: Tensor, numbers_NK: Tensor, scratch: Scratch) -
         layer.inputs, layer.outputs = inputs, outputs
     softmaxes = scratch.empty(at_once, last.shards, 2, dtype=torch.float64).data_ptr()
     answers_NC = scratch.empty(len(inputs_ND), jury.mlp.outputs, dtype=torch.float64)
-    shares, *scaling = (
-        scratch.reach(one).data_ptr() for one in (jury.shares_S, jury.centers_SK, jury.spreads_SK)
-    )
     classifies = jury.mlp.loss == "cross_entropy"
     block_rows = max(gemm.PLAIN_THREADS // last.shards, 1)
 
@@ -95,7 +95,7 @@ def queue(jury: Jury, inputs_ND: Tensor, numbers_NK: Tensor, scratch: Scratch) -
         for layer in layers:
             layer.rows = rows
         staging = _Inputs(given, numbers, *scaling, jury.farthest, numbers_NK.shape[1])
-        _launch("stage_inputs", rows * row_pieces, first, staging)
+        _launch("stage_inputs", rows * row_pieces, first, staging, early=not start)
         for layer in layers:
             _multiply(layer)
         ballot = _Ballot(shares, softmaxes, answers, classifies, block_rows)
@@ -142,6 +142,6 @@ def _multiply(layer: _Layer) -> None:
     program().multiply(best, tiles[best], layer)
 
 
-def _launch(name: str, threads: int, *arguments: ctypes.Structure) -> None:
+def _launch(name: str, threads: int, *arguments: ctypes.Structure, early: bool = False) -> None:
     blocks = ceil(threads / gemm.PLAIN_THREADS)
-    program().kernel(name, gemm.PLAIN_THREADS, 0).launch(blocks, *arguments)
+    program().kernel(name, gemm.PLAIN_THREADS, 0).launch(blocks, *arguments, early=early)
