@@ -72,7 +72,7 @@ def test_a_block_that_is_alone_in_its_cluster_sends_nothing(units, sends):
 def test_the_digest_that_stored_stages_name_is_kept():
     with using(KernelSettings().as_in("NVIDIA H100; nvrtc 13.0; kernel b4485bc06bb5bd92")):
         assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "b4485bc06bb5bd92"
-    assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "d8e71bab2dd72023"
+    assert Layout.of(IMAGES.mlp, IMAGES.optimizer).digest() == "491fe50e3f245a59"
     assert Layout.of(DEEP.mlp, DEEP.optimizer, private=True).digest() == "a154f338ef20e502"
 
 

@@ -47,6 +47,7 @@ class Kernel:
         self._threads = threads
         self._shared_bytes = shared_bytes
         self._function = c_void_p()
+        self._device = torch.cuda.current_device()
         # PyTorch makes its context, and binds it to this thread, only when it first needs it.
         torch.cuda.synchronize()
         self._context, module = c_void_p(), c_void_p()
@@ -64,7 +65,7 @@ class Kernel:
 
         An `early` one may start while the one before it runs, and has to wait for it by itself.
         """
-        launch = self._configured(blocks, torch.cuda.current_stream().cuda_stream, early)
+        launch = self._configured(blocks, _current_stream(self._device), early)
         pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
         # A thread whose tensors all came from PyTorch's cache, as autograd's may, has none yet.
         _call("cuCtxSetCurrent", self._context)
@@ -92,8 +93,7 @@ class Chain:
 
     def launch(self, argument: ctypes.Structure) -> None:
         """Queue them all on their device's current stream, in far less time than one by one."""
-        # Unlike `current_stream`, this builds no object. Triton's launches use it too.
-        stream = torch._C._cuda_getCurrentRawStream(self._device)
+        stream = _current_stream(self._device)
         if stream not in self._by_stream:
             self._by_stream[stream] = [
                 (byref(kernel._configured(blocks, stream, early=True)), kernel._function)
@@ -118,6 +118,11 @@ def stack_bytes() -> int:
     size = c_size_t()
     _call("cuCtxGetLimit", byref(size), _LIMIT_STACK_SIZE)
     return size.value
+
+
+def _current_stream(device_index: int) -> int:
+    # Unlike `current_stream`, this builds no object. Triton's launches use it too.
+    return torch._C._cuda_getCurrentRawStream(device_index)
 
 
 def _call(name: str, *arguments: object) -> None:

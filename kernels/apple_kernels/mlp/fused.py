@@ -63,7 +63,7 @@ def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     if any(out_of_range):
         raise ValueError(OUT_OF_RANGE)
     return [
-        Trained(weights_P, loss / len(run.order_M))
+        Trained(weights_P, loss / run.order_M.shape[0])
         for run, weights_P, loss in zip(runs, weights, losses, strict=True)
     ]
 

@@ -44,11 +44,8 @@ class Entry(NamedTuple):
 
 
 def has_hopper() -> bool:
-    return (
-        torch.version.cuda is not None  # AMD's cards have capabilities too
-        and torch.cuda.get_device_capability() == layout.CAPABILITY
-        and nvrtc.version() is not None
-    )
+    # AMD's cards have capabilities too.
+    return torch.version.cuda is not None and _is_hopper(torch.cuda.current_device())
 
 
 def fingerprint(plan: Layout) -> str:
@@ -72,7 +69,7 @@ def rooms(scratch: Scratch, sizes: Sequence[int], zeroed: bool = False) -> list[
 
 def row_addresses(tensor: Tensor) -> list[int]:
     address, stride = tensor.data_ptr(), tensor.stride(0) * tensor.element_size()
-    return [address + row * stride for row in range(tensor.shape[0])]
+    return list(range(address, address + tensor.shape[0] * stride, stride))
 
 
 def working_rooms(plan: Layout, rows: Sequence[int], scratch: Scratch) -> list[tuple[int, int]]:
@@ -100,6 +97,12 @@ def start(
     for count in counts:
         kernel.launch(count * plan.blocks, ctypes.c_void_p(addresses[first]), settings)
         first += count
+
+
+@cache
+def _is_hopper(device_index: int) -> bool:
+    capability = torch.cuda.get_device_capability(device_index)
+    return capability == layout.CAPABILITY and nvrtc.version() is not None
 
 
 @cache

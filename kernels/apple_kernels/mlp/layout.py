@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from math import ceil
 
 from apple_kernels import settings
@@ -79,7 +80,7 @@ class Layout:
         chosen, proximal = settings.current(), optimizer.proximal != 0
         tuned = None if private else chosen.block_units.get(shape_name(mlp, optimizer))
         allowed = chosen.packs, chosen.pushes
-        return cls(mlp, batch_size, adam, decays, proximal, private, tuned, *allowed)
+        return _the_first(cls(mlp, batch_size, adam, decays, proximal, private, tuned, *allowed))
 
     @property
     def units(self) -> int:
@@ -91,7 +92,7 @@ class Layout:
         """The width of the second hidden layer, if there is one."""
         return sum(self.mlp.hidden[1:])
 
-    @property
+    @cached_property
     def resumes(self) -> bool:
         """Whether a run can go on in another launch."""
         return self.packs or self.pushes or (self.middle > 0 and not self.private)
@@ -124,7 +125,7 @@ class Layout:
         blocks = _FEW_BLOCKS if busy_planes * self.tiles_per_warp <= _HELD_TILES else _MANY_BLOCKS
         return min(ceil(self.units / (blocks * TILE)), _MOST_UNIT_TILES)
 
-    @property
+    @cached_property
     def blocks(self) -> int:
         for_middle = ceil(self.middle / (_MOST_UNIT_TILES * TILE))
         return max(ceil(self.units / (self.unit_tiles * TILE)), for_middle)
@@ -236,7 +237,14 @@ class Layout:
             "HANDS_IN": self._hands_in,
             "SPREAD": self.spreads,
             "PUSHES": self.pushes,
+            "INBOXES": self.spreads or self.pushes,
             "PLAIN_STEPS": (self.spreads or self.pushes) and self.planes == 1,
             "PACKS": self.packs,
         }
         return program.sources(self._main, frozenset(name for name in switches if switches[name]))
+
+
+@cache
+def _the_first(layout: Layout) -> Layout:
+    """Of equal layouts, so that its properties are not worked out again before each launch."""
+    return layout

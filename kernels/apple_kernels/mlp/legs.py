@@ -6,6 +6,7 @@ launches of a third each. A run's whole state carries over, so the cuts change n
 
 import heapq
 from collections.abc import Sequence
+from itertools import cycle, islice
 from math import ceil
 from typing import NamedTuple
 
@@ -45,11 +46,10 @@ def launches(steps: Sequence[int], places: int) -> list[list[Leg]]:
         return [uncut]
     # Dealt out in turn, no two legs of a run meet in one launch.
     dealt: list[list[Leg]] = [[] for _ in range(count)]
-    turn = 0
+    turns = cycle(range(count))
     for run, own in enumerate(steps):
-        starts = range(0, own, length)
-        turns = sorted((turn + index) % count for index in range(len(starts)))
-        for launch, taken in zip(turns, starts, strict=True):
+        taken = 0
+        for launch in sorted(islice(turns, ceil(own / length))):
             dealt[launch].append(Leg(run, taken, min(length, own - taken)))
-        turn += len(starts)
+            taken += length
     return dealt

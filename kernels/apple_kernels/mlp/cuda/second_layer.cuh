@@ -39,6 +39,10 @@ class SecondLayer {
   // this layer on the way. Every thread of the cluster must call it.
   __device__ void forward_and_backward(Pass pass, const Optimizer& optimizer) {
     Loss loss(board.agenda, pass.real_rows(board.run));
+#ifdef PUSHES
+    // The warps that keep the agenda are idle here, so it is moved on here too.
+    const Agenda::Note note = board.agenda.fetch(board.run, pass.next());
+#endif
     Operand hidden[UNIT_TILES] = {};
     if (has_row_tile()) activate(hidden);
 
@@ -59,6 +63,9 @@ class SecondLayer {
         if (o == OUTPUT_TILES - 1) post_hidden_errors(hidden_errors, hidden);
       }
       __syncthreads();
+#ifdef PUSHES
+      board.agenda.post(board.run, pass.next(), note);
+#endif
       if (owns_tile()) descend(optimizer, o);
     }
     if (has_row_tile()) board.losses[warp()][lane()] += loss.sum;

@@ -67,7 +67,7 @@ train(const Run* runs, const __grid_constant__ Settings settings) {
     __syncthreads();
     optimizer.start(run, pass, board.agenda.rate);
     second.forward_and_backward(pass, optimizer);
-#ifdef SPREAD
+#ifdef INBOXES
     first.backward(pass, optimizer);
 #else
     const Agenda::Note note = board.agenda.fetch(run, pass.next());
