@@ -56,7 +56,7 @@ def forget(client: Client, record: str, image: Image) -> Forget:
     successor = client.version(f"mlp:{erasure.revoked[0].successor}")
     if answer.degraded or answer.version != successor.version:
         raise RuntimeError("The answer was not the successor's.")
-    moments["The transaction that publishes has begun"] = successor.created_at.timestamp() - sent
+    moments["The new version's row is made"] = successor.created_at.timestamp() - sent
     newest = sorted(successor.stages, key=lambda stage: -stage.id)[: erasure.stages_trained]
     return Forget(len(newest), moments, sum(stage.seconds for stage in newest))
 
