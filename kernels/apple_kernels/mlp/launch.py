@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from apple_kernels import gemm
 from apple_kernels.cuda import nvrtc
 from apple_kernels.cuda.driver import Kernel
 from apple_kernels.mlp import layout
@@ -44,8 +45,7 @@ class Entry(NamedTuple):
 
 
 def has_hopper() -> bool:
-    # AMD's cards have capabilities too.
-    return torch.version.cuda is not None and _is_hopper(torch.cuda.current_device())
+    return gemm.runs_here()
 
 
 def fingerprint(plan: Layout) -> str:
@@ -97,12 +97,6 @@ def start(
     for count in counts:
         kernel.launch(count * plan.blocks, ctypes.c_void_p(addresses[first]), settings)
         first += count
-
-
-@cache
-def _is_hopper(device_index: int) -> bool:
-    capability = torch.cuda.get_device_capability(device_index)
-    return capability == layout.CAPABILITY and nvrtc.version() is not None
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from math import ceil
 
 from apple_kernels import settings
@@ -10,7 +10,6 @@ from apple_kernels.cuda import nvrtc
 from apple_kernels.mlp import program
 from apple_kernels.mlp.problem import Mlp, Optimizer
 
-CAPABILITY = (9, 0)
 THREADS = 256
 SHARED_BYTES = 227 * 1024
 TILE = 16
@@ -80,7 +79,7 @@ class Layout:
         chosen, proximal = settings.current(), optimizer.proximal != 0
         tuned = None if private else chosen.block_units.get(shape_name(mlp, optimizer))
         allowed = chosen.packs, chosen.pushes
-        return _the_first(cls(mlp, batch_size, adam, decays, proximal, private, tuned, *allowed))
+        return cls(mlp, batch_size, adam, decays, proximal, private, tuned, *allowed)
 
     @property
     def units(self) -> int:
@@ -242,9 +241,3 @@ class Layout:
             "PACKS": self.packs,
         }
         return program.sources(self._main, frozenset(name for name in switches if switches[name]))
-
-
-@cache
-def _the_first(layout: Layout) -> Layout:
-    """Of equal layouts, so that its properties are not worked out again before each launch."""
-    return layout
