@@ -25,7 +25,7 @@ from benchmarks.kernel_figures import (
     parser,
     report,
 )
-from benchmarks.mlp_gpu import NAMES, GraphedBmm, on_device, seconds
+from benchmarks.mlp_gpu import NAMES, GraphedBmm, on_device, operations, seconds
 from benchmarks.mnist_shards import BATCH_SIZE, MLP, Digits
 
 SHARDS, REPEATS = 20, 3
@@ -56,8 +56,8 @@ def least_seconds(mlp: Mlp, optimizer: Optimizer, steps: int) -> float:
     state_bytes = SHARDS * mlp.size * {"sgd": 4, "adam": 10}[optimizer.kind]
     is_cached = state_bytes < torch.cuda.get_device_properties().L2_cache_size
     moved_bytes = 0 if is_cached else 2 * state_bytes
-    operations = 2 * SHARDS * BATCH_SIZE * (3 * mlp.size - mlp.inputs * mlp.shapes[0][1])
-    return steps * least_gpu_seconds(operations, torch.bfloat16, moved_bytes)
+    products = operations(mlp, SHARDS * BATCH_SIZE)
+    return steps * least_gpu_seconds(products, torch.bfloat16, moved_bytes)
 
 
 def compare(data: Path, mlp: Mlp, optimizer: Optimizer) -> Figure:

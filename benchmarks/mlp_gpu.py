@@ -123,11 +123,15 @@ def on_device(run: Run) -> Run:
     return Run(*(getattr(run, field.name).cuda() for field in fields(run)))
 
 
-def least_seconds(mlp: Mlp, rows: float, distinct_rows: int) -> float:
-    """Three products for each layer, but two for the first, and one reading of the pixels."""
+def operations(mlp: Mlp, rows: float) -> float:
+    """Of training on so many rows: three products for each layer, but two for the first."""
     matrices = [inputs * outputs for inputs, outputs in mlp.shapes]
-    operations = 2 * rows * (3 * sum(matrices) - matrices[0])
-    return least_gpu_seconds(operations, torch.bfloat16, distinct_rows * mlp.inputs)
+    return 2 * rows * (3 * sum(matrices) - matrices[0])
+
+
+def least_seconds(mlp: Mlp, rows: float, distinct_rows: int) -> float:
+    """The products, or one reading of the pixels."""
+    return least_gpu_seconds(operations(mlp, rows), torch.bfloat16, distinct_rows * mlp.inputs)
 
 
 def compare(mlp: Mlp, kind: Kind, shards: int, digits: Digits, test: Digits) -> Figure:
