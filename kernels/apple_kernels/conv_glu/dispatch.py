@@ -1,7 +1,5 @@
 """Choose between the fused kernels and the reference, by the device, the type and the shape."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
@@ -20,7 +18,7 @@ def causal_conv_glu(
     """
     arguments = (inputs_BTC, weight_OKC, bias_O, behind_BT, dilation)
     _check(*arguments)
-    if inputs_BTC.is_cuda and _in_bfloat16(inputs_BTC) and _runs_on(inputs_BTC.device):
+    if inputs_BTC.is_cuda and _in_bfloat16(inputs_BTC) and gemm.runs_here(inputs_BTC.device):
         plan = Plan.of(inputs_BTC.shape, weight_OKC.shape)
         if plan.is_covered:
             return fused.causal_conv_glu(plan, *arguments)
@@ -33,11 +31,6 @@ def fingerprint(inputs: tuple[int, int, int], weight: tuple[int, int, int]) -> l
     if not (gemm.runs_here() and plan.is_covered):
         return []
     return [f"nvrtc {nvrtc.version()}", f"conv-glu {plan.program.digest}"]
-
-
-@cache
-def _runs_on(device: torch.device) -> bool:
-    return gemm.runs_here(device)
 
 
 def _in_bfloat16(inputs_BTC: Tensor) -> bool:

@@ -3,7 +3,7 @@
 import ctypes
 import hashlib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from math import ceil
 from pathlib import PurePosixPath
@@ -21,11 +21,16 @@ _OPTIONS = ("--gpu-architecture=sm_90a", "--std=c++17", "--use_fast_math", "-def
 
 
 def runs_here(device: torch.device | None = None) -> bool:
-    return (
-        torch.version.cuda is not None  # AMD's cards have capabilities too
-        and torch.cuda.get_device_capability(device) == (9, 0)
-        and nvrtc.version() is not None
-    )
+    if torch.version.cuda is None:  # AMD's cards have capabilities too
+        return False
+    index = None if device is None else device.index
+    return _runs_on(torch.cuda.current_device() if index is None else index)
+
+
+@cache
+def _runs_on(device_index: int) -> bool:
+    is_hopper = torch.cuda.get_device_capability(device_index) == (9, 0)
+    return is_hopper and nvrtc.version() is not None
 
 
 class Program:
