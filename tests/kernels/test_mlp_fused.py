@@ -137,7 +137,7 @@ def test_runs_that_are_cut_into_legs_keep_their_bits_and_their_checks(problem):
     runs = [problem.run(seed, steps=150 + seed) for seed in range(3)]
     alone = [train(problem.mlp, problem.optimizer, [run], "cuda")[0] for run in runs]
     crowd = runs * (places // 3 + 1)
-    assert len(legs.launches([len(run.rates_T) for run in crowd], places)) > 1
+    assert len(list(legs.launches([len(run.rates_T) for run in crowd], places))) > 1
     together = train(problem.mlp, problem.optimizer, crowd, "cuda")
     assert all(map(same_bits, together, cycle(alone)))
 

@@ -25,4 +25,4 @@ def test_twenty_runs_in_fifteen_places_take_four_thirds_of_one():
 
 @pytest.mark.parametrize("steps", [[900] * 15, [900] * 30, [5] * 20, [900, *[50] * 40]])
 def test_runs_stay_whole_where_cuts_gain_nothing(steps):
-    assert legs.launches(steps, 15) == [legs.whole(steps)]
+    assert list(legs.launches(steps, 15)) == [legs.whole(steps)]

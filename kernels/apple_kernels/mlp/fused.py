@@ -2,11 +2,10 @@
 
 import ctypes
 from collections.abc import Sequence
-from itertools import chain
 
-import numpy as np
 import torch
 
+from apple_kernels import gemm
 from apple_kernels.mlp import launch, layout, legs
 from apple_kernels.mlp.arena import Arena
 from apple_kernels.mlp.checks import OUT_OF_RANGE
@@ -29,7 +28,7 @@ class _Settings(ctypes.Structure):
 
 
 def can_train(mlp: Mlp) -> bool:
-    return layout.covers(mlp) and launch.has_hopper()
+    return layout.covers(mlp) and gemm.runs_here()
 
 
 def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
@@ -53,18 +52,20 @@ def train(mlp: Mlp, optimizer: Optimizer, runs: Sequence[Run]) -> list[Trained]:
     with Scratch("cuda") as scratch, torch.no_grad():
         arena = Arena.of(len(runs), mlp.size, launch.REPORT_SIZE, scratch)
         torch.stack([scratch.reach(run.weights_P) for run in runs], out=arena.weights_RP)
+        entries = _entries(plan, runs, arena, scratch)
         steps = [run.rates_T.shape[0] for run in runs]
         cut = legs.launches(steps, launch.places(plan)) if plan.resumes else [legs.whole(steps)]
-        table = _table(plan, _entries(plan, runs, arena, scratch), list(chain(*cut)))
-        launch.start(plan, table, map(len, cut), settings, scratch)
+        for together in cut:
+            table = [_row(plan, entries[leg.run], leg) for leg in together]
+            launch.start(plan, table, settings, scratch)
         weights, reports_R2 = arena.fetch()
 
     losses, out_of_range = reports_R2.T.tolist()
     if any(out_of_range):
         raise ValueError(OUT_OF_RANGE)
     return [
-        Trained(weights_P, loss / run.order_M.shape[0])
-        for run, weights_P, loss in zip(runs, weights, losses, strict=True)
+        Trained(weights_P, loss / entry.length)
+        for entry, weights_P, loss in zip(entries, weights, losses, strict=True)
     ]
 
 
@@ -91,16 +92,13 @@ def _entries(
     ]
 
 
-def _table(
-    plan: Layout, entries: Sequence[launch.Entry], all_legs: Sequence[legs.Leg]
-) -> launch.Table:
-    run_L, taken_L, steps_L = launch.table(all_legs).T
-    table: launch.Table = launch.table(entries)[run_L]
+def _row(plan: Layout, entry: launch.Entry, leg: legs.Leg) -> tuple[int, ...]:
     if not plan.resumes:
-        return table
-    column = dict(zip(launch.Entry._fields, table.T, strict=True))
-    done_L = taken_L * plan.batch_size
-    column["order"] += done_L * torch.int32.itemsize
-    column["rates"] += taken_L * torch.float32.itemsize
-    column["length"][:] = np.minimum(steps_L * plan.batch_size, column["length"] - done_L)
-    return np.column_stack([table, taken_L])
+        return entry
+    done = leg.taken * plan.batch_size
+    own = entry._replace(
+        order=entry.order + done * torch.int32.itemsize,
+        rates=entry.rates + leg.taken * torch.float32.itemsize,
+        length=min(leg.steps * plan.batch_size, entry.length - done),
+    )
+    return (*own, leg.taken)

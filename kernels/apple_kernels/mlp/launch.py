@@ -1,17 +1,15 @@
 """What the plain and the private variants of the fused kernel share on the host."""
 
 import ctypes
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from apple_kernels import gemm
 from apple_kernels.cuda import nvrtc
 from apple_kernels.cuda.driver import Kernel
 from apple_kernels.mlp import layout
@@ -23,9 +21,6 @@ REPORT_SIZE = 2
 
 _ALIGNMENT = 256
 _TILE_SIZE = layout.TILE**2
-
-Table = NDArray[np.int64]
-"""In each row an `Entry`, and then what a variant adds to it."""
 
 
 class Entry(NamedTuple):
@@ -42,10 +37,6 @@ class Entry(NamedTuple):
     rows: int
     length: int
     has_pixels: int
-
-
-def has_hopper() -> bool:
-    return gemm.runs_here()
 
 
 def fingerprint(plan: Layout) -> str:
@@ -84,19 +75,13 @@ def places(plan: Layout) -> int:
     return _places(plan, torch.cuda.current_device())
 
 
-def table(rows: Sequence[tuple[int, ...]]) -> Table:
-    return np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
-
-
 def start(
-    plan: Layout, table: Table, counts: Iterable[int], settings: ctypes.Structure, scratch: Scratch
+    plan: Layout, table: Sequence[tuple[int, ...]], settings: ctypes.Structure, scratch: Scratch
 ) -> None:
-    """Queues a launch for each count, with a cluster for each of so many rows of the table."""
-    addresses = row_addresses(scratch.copy(torch.from_numpy(table)))
-    kernel, first = _kernel(plan, torch.cuda.current_device()), 0
-    for count in counts:
-        kernel.launch(count * plan.blocks, ctypes.c_void_p(addresses[first]), settings)
-        first += count
+    """Queues a launch with a cluster for each row: an `Entry`, and what the variant adds to it."""
+    words = torch.frombuffer(array("q", list(chain.from_iterable(table))), dtype=torch.int64)
+    address = ctypes.c_void_p(scratch.copy(words).data_ptr())
+    _kernel(plan, torch.cuda.current_device()).launch(len(table) * plan.blocks, address, settings)
 
 
 @cache

@@ -5,8 +5,7 @@ launches of a third each. A run's whole state carries over, so the cuts change n
 """
 
 import heapq
-from collections.abc import Sequence
-from itertools import cycle, islice
+from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -27,29 +26,36 @@ def whole(steps: Sequence[int]) -> list[Leg]:
     return sorted(legs, key=lambda leg: leg.steps, reverse=True)
 
 
-def launches(steps: Sequence[int], places: int) -> list[list[Leg]]:
-    """The legs of each launch, for runs of so many steps."""
-    uncut = whole(steps)
-    if len(steps) <= places:
-        return [uncut]
+def launches(steps: Sequence[int], places: int) -> Iterator[list[Leg]]:
+    """The legs of each launch, for runs of so many steps. One can start before the next is cut."""
+    if len(steps) > places:
+        time, count, length = min(_cut(steps, places, most) for most in range(2, _MOST_LEGS + 1))
+        if time < _time_uncut(steps, places):
+            return _dealt(steps, count, length)
+    return iter([whole(steps)])
+
+
+def _time_uncut(steps: Sequence[int], places: int) -> int:
     ends = [0] * places
-    for leg in uncut:
-        heapq.heapreplace(ends, ends[0] + leg.steps)
+    for own in sorted(steps, reverse=True):
+        heapq.heapreplace(ends, ends[0] + own)
+    return max(ends)
 
-    def cut_into(most: int) -> tuple[int, int, int]:
-        length = ceil(uncut[0].steps / most)
-        count = max(most, ceil(sum(ceil(own / length) for own in steps) / places))
-        return count * (length + _STEPS_LOST), count, length
 
-    time, count, length = min(map(cut_into, range(2, _MOST_LEGS + 1)))
-    if time >= max(ends):
-        return [uncut]
-    # Dealt out in turn, no two legs of a run meet in one launch.
-    dealt: list[list[Leg]] = [[] for _ in range(count)]
-    turns = cycle(range(count))
-    for run, own in enumerate(steps):
-        taken = 0
-        for launch in sorted(islice(turns, ceil(own / length))):
-            dealt[launch].append(Leg(run, taken, min(length, own - taken)))
-            taken += length
-    return dealt
+def _cut(steps: Sequence[int], places: int, most: int) -> tuple[int, int, int]:
+    """The time, the launches and the steps of a leg, if the longest run has `most` legs."""
+    length = ceil(max(steps) / most)
+    count = max(most, ceil(sum([ceil(own / length) for own in steps]) / places))
+    return count * (length + _STEPS_LOST), count, length
+
+
+def _dealt(steps: Sequence[int], count: int, length: int) -> Iterator[list[Leg]]:
+    """Dealt out to the launches in turn, no two legs of a run meet in one."""
+    taken = [0] * len(steps)
+    owners = [run for run, own in enumerate(steps) for _ in range(0, own, length)]
+    for launch in range(count):
+        legs = []
+        for run in owners[launch::count]:
+            legs.append(Leg(run, taken[run], min(length, steps[run] - taken[run])))
+            taken[run] += length
+        yield legs

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from apple_kernels import gemm
 from apple_kernels.mlp import checks, launch, layout
 from apple_kernels.mlp.arena import Arena
 from apple_kernels.mlp.layout import Layout
@@ -54,7 +55,7 @@ class _Settings(ctypes.Structure):
 
 def can_train(mlp: Mlp) -> bool:
     fits = layout.covers(mlp, private=True) and mlp.size <= _MOST_WEIGHTS
-    return fits and torch.cuda.is_available() and launch.has_hopper()
+    return fits and torch.cuda.is_available() and gemm.runs_here()
 
 
 def fingerprint(mlp: Mlp, optimizer: Optimizer) -> str:
@@ -84,8 +85,8 @@ def train(
         entries = _entries(plan, runs, vectors_RKQ, arena.reports_RB.zero_(), scratch)
         # Clusters start in order, so the short runs fill the gaps.
         entries.sort(key=lambda entry: entry[1].units * entry[1].step_count, reverse=True)
-        table = launch.table([(*plain, *own) for plain, own in entries])
-        launch.start(plan, table, [len(runs)], _settings(optimizer, privacy), scratch)
+        table = [(*plain, *own) for plain, own in entries]
+        launch.start(plan, table, _settings(optimizer, privacy), scratch)
         arena.weights_RP.copy_(vectors_RKQ[:, _WEIGHTS, : mlp.size])
         weights, reports_R2 = arena.fetch()
 
