@@ -1,11 +1,13 @@
 """What processes keep in memory is bounded, changes no bit, and is gone before the receipt."""
 
+import gc
 import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
@@ -20,6 +22,7 @@ from apple_server.erasures import job as erase_job
 from apple_server.errors import StoreError
 from apple_server.graph.supply import Supply
 from apple_server.jobs.runner import Runner
+from apple_server.predictions import routes, service
 from apple_server.resident import holder
 from apple_server.resident.recalls import Recalls
 from apple_server.resident.workers import Stashes
@@ -117,6 +120,27 @@ def test_gc_takes_what_it_destroys_out_of_memory(opened, rows):
     assert len(store.holder.stash.names()) == 3
     registry.gc(keep_last=1)
     assert not store.holder.stash.names()
+
+
+def test_a_refused_prediction_keeps_no_checkpoint_past_its_forget(registry, rows, monkeypatch):
+    living = weakref.WeakValueDictionary()
+    read, predict_rows = service.read_checkpoint, routes._predict_rows
+
+    def noted(blobs, sealed):
+        return living.setdefault(sealed.id, read(blobs, sealed))
+
+    def ageing(*arguments):
+        gc.collect(1)  # as when a job ends meanwhile: the request's objects become old ones
+        return predict_rows(*arguments)
+
+    registry.fit(rows)
+    monkeypatch.setattr(service, "read_checkpoint", noted)
+    monkeypatch.setattr(routes, "_predict_rows", ageing)
+    with pytest.raises(AppleError, match="column"):
+        registry.predict("risk", {"age": 3})
+    checkpoints = set(living)
+    registry.forget("visits", subjects=["patient-17"])
+    assert set(living) == checkpoints & blobs_of(registry) != checkpoints
 
 
 def test_no_receipt_is_issued_while_a_holder_is_silent(opened, rows):

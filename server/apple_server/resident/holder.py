@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from apple.stash import Stash
 from apple_server.errors import StoreError
+from apple_server.resident.opened import Opened
 from apple_server.resident.recalls import Recalls, Ticket
 
 POLL_SECONDS = 0.05
@@ -34,7 +35,7 @@ class Holder:
         """`destroyed` picks, from the ids of blobs, those that the registry does not have."""
         self.room = room
         """In bytes, for each keeper."""
-        self.stash: Stash[Any] = Stash()
+        self.stash: Stash[Any] = Opened()
         """This process's own. It has no room until it is admitted."""
         self._recalls, self._destroyed = Recalls(folder), destroyed
         self._keepers: set[Keeper] = set()
