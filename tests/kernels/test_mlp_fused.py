@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, product
 
 import pytest
 import torch
@@ -31,20 +31,19 @@ RESUMING = [
 ]
 
 
+def one_of_each_variant():
+    """A small one, which compiles soonest, if there is one."""
+    sizes = product((20, 800), ((16,), (32,), (16, 16), (33, 17)), ("sgd", "adam"), (False, True))
+    small = [Problem(D, hidden, 3, kind, 4, proximal=pulls) for D, hidden, kind, pulls in sizes]
+    variants = {}
+    for problem in small + ONE_HIDDEN_LAYER + TWO_HIDDEN_LAYERS:
+        variants.setdefault(Layout.of(problem.mlp, problem.optimizer).switches, problem)
+    return list(variants.values())
+
+
 @needs_nvrtc
 @pytest.mark.parametrize(
-    "problem",
-    [
-        IMAGES,
-        DEEP,
-        replace(DEEP, kind="sgd"),
-        PACKED,
-        replace(PACKED, hidden=(32,), kind="sgd"),
-        replace(PACKED, outputs=17, proximal=True),
-        replace(TABLE, proximal=True),
-        Problem(5000, (512,), 1000, "sgd", 300),
-    ],
-    ids=str,
+    "problem", [*one_of_each_variant(), IMAGES, Problem(5000, (512,), 1000, "sgd", 300)], ids=str
 )
 def test_the_kernel_compiles_for_hopper_without_a_gpu(problem):
     assert Layout.of(problem.mlp, problem.optimizer).compile().startswith(b"\x7fELF")

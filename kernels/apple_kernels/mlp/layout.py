@@ -172,6 +172,26 @@ class Layout:
         """The flat weights of a private run, in whole chunks of noise."""
         return ceil(self.mlp.size / _NOISE_CHUNK) * _NOISE_CHUNK
 
+    @property
+    def switches(self) -> frozenset[str]:
+        """The `#ifdef` branches that its program takes."""
+        deep = self.middle > 0
+        switches = {
+            "PROXIMAL": self.proximal,
+            "LINEAR": not self.mlp.hidden,
+            "DEEP": deep,
+            "PRIVATE": self.private,
+            "STACK": self.private or deep,
+            "RESUMES": self.resumes,
+            "HANDS_IN": self._hands_in,
+            "SPREAD": self.spreads,
+            "PUSHES": self.pushes,
+            "INBOXES": self.spreads or self.pushes,
+            "PLAIN_STEPS": (self.spreads or self.pushes) and self.planes == 1,
+            "PACKS": self.packs,
+        }
+        return frozenset(name for name in switches if switches[name])
+
     def header(self) -> str:
         constants = {
             "INPUTS": self.mlp.inputs,
@@ -225,19 +245,4 @@ class Layout:
         return "train_privately.cu" if self.private else "train.cu"
 
     def _sources(self) -> dict[str, str]:
-        deep = self.middle > 0
-        switches = {
-            "PROXIMAL": self.proximal,
-            "LINEAR": not self.mlp.hidden,
-            "DEEP": deep,
-            "PRIVATE": self.private,
-            "STACK": self.private or deep,
-            "RESUMES": self.resumes,
-            "HANDS_IN": self._hands_in,
-            "SPREAD": self.spreads,
-            "PUSHES": self.pushes,
-            "INBOXES": self.spreads or self.pushes,
-            "PLAIN_STEPS": (self.spreads or self.pushes) and self.planes == 1,
-            "PACKS": self.packs,
-        }
-        return program.sources(self._main, frozenset(name for name in switches if switches[name]))
+        return program.sources(self._main, self.switches)
