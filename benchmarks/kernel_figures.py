@@ -59,7 +59,7 @@ class Figure:
             _time(self.peer_seconds),
             f"{self.ratio:.2f}x",
             target + ", **missed**" * self.missed,
-            f"{self.least_seconds / self.seconds:.0%}" if self.least_seconds else "",
+            _share(self.least_seconds / self.seconds) if self.least_seconds else "",
         )
         return f"| {' | '.join(cells)} |"
 
@@ -137,6 +137,10 @@ def _bytes_a_second() -> float:
     source, target = torch.randn(2, 2**28, device="cuda")
     torch.cuda.synchronize()
     return 2 * source.nbytes / gpu_seconds(lambda: target.copy_(source), calls=1)
+
+
+def _share(part: float) -> str:
+    return f"{part:.1%}" if part < 0.01 else f"{part:.0%}"
 
 
 def _time(seconds: float) -> str:
