@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 from itertools import count
@@ -12,6 +13,16 @@ def pytest_addoption(parser):
     parser.addoption(
         "--on-cluster", action="store_true", help="put registries on PostgreSQL and S3"
     )
+
+
+def pytest_configure():
+    gc.set_threshold(10_000)  # as in `apple serve`
+
+
+def pytest_collection_finish():
+    """Or each full collection walks all that was imported, for half a second."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -59,8 +70,9 @@ def _on_cluster(request):
 def crew():
     """Warm workers that every server shares, since each takes a second or two to import torch."""
     from apple_server.workers.crew import Crew
+    from tests.support.head_start import shared_routes
 
-    with closing(Crew(2)) as shared:
+    with closing(Crew(2)) as shared, shared_routes():
         yield shared
 
 
@@ -68,8 +80,9 @@ def crew():
 def open_server(tmp_path, crew):
     """Starts a real server, on a new home unless it is given one."""
     from apple_server.serving import embedded
+    from tests.support.head_start import new_home
 
-    homes = (tmp_path / f"home-{number}" for number in count())
+    homes = (new_home(tmp_path / f"home-{number}") for number in count())
     with ExitStack() as servers:
         yield lambda home=None: servers.enter_context(embedded(home or next(homes), crew))
 

@@ -4,6 +4,7 @@ As a program it is a process that has imported everything, and forks a server an
 each order that it reads. That makes a real kill -9 cheap enough to try at every step.
 """
 
+import gc
 import json
 import os
 import signal
@@ -29,6 +30,7 @@ from apple_server.workers import __main__ as worker_program
 from apple_server.workers import pool
 from apple_server.workers.crew import Crew
 from tests.support import patients
+from tests.support.head_start import shared_routes
 from tests.support.registry import SMALL, Registry
 
 PLANTED = "planted-Zq7"
@@ -128,6 +130,8 @@ def _serve_until_killed(home, operation, number):
 def main():
     import apple.models.dense.model  # noqa: F401
 
+    shared_routes().start()
+    gc.freeze()  # or each fork's collections would walk, and so copy, all that was imported
     for order in sys.stdin:
         home, operation, number = json.loads(order)
         if not (pid := os.fork()):

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 
 from apple_server import serving, settings
 from apple_server.storage.places import blobs_of
-from tests.support import residue
+from tests.support import head_start, residue
 from tests.support.registry import Registry
 from tests.support.services import Stores
 
@@ -31,6 +31,7 @@ def homes_on(postgres, s3):
     with (
         mock.patch.object(settings, "load_settings", load_settings),
         mock.patch.object(serving, "load_settings", load_settings),
+        mock.patch.object(head_start, "migrated", bytes),
         mock.patch.object(residue, "blobs_of", lambda home: blobs_of(load_settings(home))),
         mock.patch.object(Registry, "execute", lambda self, sql: stores[self.home].execute(sql)),
     ):

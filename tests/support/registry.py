@@ -3,6 +3,7 @@
 import random
 import shutil
 import sqlite3
+import ssl
 import time
 from contextlib import closing, contextmanager
 from itertools import count
@@ -15,9 +16,12 @@ from apple.proof.envelopes import verify_receipt
 from apple_clients import Client
 from apple_server.serving import embedded
 from tests.support import patients
+from tests.support.head_start import new_home
 
 SMALL = {"shards": 3, "slices": 3, "epochs": 2, "hidden": (32,), "batch_size": 32}
 ROW = {"age": 61, "ward": "A", "day": "2025-02-03"}
+PLAIN_HTTP = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+"""Or httpx reads every public authority's certificate, for each request."""
 
 
 class Registry(Client):
@@ -41,16 +45,16 @@ class Registry(Client):
     def http(self, method, path, token=None, headers=(), **request):
         headers = {"Authorization": f"Bearer {token or self.server.token}", **dict(headers)}
         url = f"{self.server.url}/v1{path}"
-        return httpx.request(method, url, headers=headers, trust_env=False, timeout=60, **request)
+        return httpx.request(method, url, headers=headers, timeout=60, **PLAIN_HTTP, **request)
 
 
 @contextmanager
 def fresh_registry(crew, secret_of=None):
     """The twin of a noisy model shares the secret of its registry."""
     with TemporaryDirectory() as folder:
-        home = Path(folder) / "home"
+        home = new_home(Path(folder) / "home")
         if secret_of:
-            (home / "keys").mkdir(parents=True)
+            (home / "keys").mkdir()
             shutil.copy(secret_of.home / "keys" / "secret", home / "keys")
         with embedded(home, crew) as server, Registry(server, folder) as registry:
             yield registry

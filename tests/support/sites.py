@@ -1,5 +1,6 @@
 """Real site daemons. Each is forked from a process that has imported torch, which saves seconds."""
 
+import gc
 import multiprocessing
 import os
 import ssl
@@ -36,6 +37,7 @@ def _daemon(arguments, folder):
     from apple.models.checkpoint import Checkpoint
     from apple_clients.cli import main
 
+    gc.freeze()  # or a collection would walk, and so copy, all that was imported
     log = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
