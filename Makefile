@@ -22,8 +22,10 @@ test: install
 test-long: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
 
+# By file, since the tests of Ray build on each other's nodes.
 test-cluster: install
-	services=$$(.ci/services) && APPLE_TEST_SERVICES=$$services $(BIN)/pytest tests/cluster
+	services=$$(.ci/services) && APPLE_TEST_SERVICES=$$services \
+		$(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster
 
 lint: install
 	$(BIN)/ruff check .

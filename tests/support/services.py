@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -16,6 +16,8 @@ from xml.etree import ElementTree
 
 import httpx
 import psycopg
+
+from tests.support.registry import PLAIN_HTTP
 
 PASSWORD, KEY, SECRET = "database-password-Xk3", "test-key", "bucket-secret-Vq9"
 BUCKET = "registries"
@@ -30,9 +32,17 @@ def program(name):
 
 
 def free_ports(count):
-    with ExitStack() as held:
-        taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [one.getsockname()[1] for one in taken]
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port():
+    """It is left in TIME_WAIT, so that for a minute it goes only to a server that names it."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(address := listener.getsockname()),
+    ):
+        listener.accept()[0].close()
+    return address[1]
 
 
 @contextmanager
@@ -112,7 +122,7 @@ class S3Server:
 
     def request(self, method, path="", **request):
         url = f"http://127.0.0.1:{self.port}/{BUCKET}{path}"
-        return httpx.request(method, url, trust_env=False, timeout=30, **request)
+        return httpx.request(method, url, timeout=30, **PLAIN_HTTP, **request)
 
     def versions(self, prefix):
         """The content of every version of every object, deleted or not, by name and version."""
