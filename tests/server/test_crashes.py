@@ -2,6 +2,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from benchmarks.service import serving
 from tests.support import patients, residue
 from tests.support.registry import SMALL, Registry, eventually
@@ -14,6 +16,7 @@ def running(pid):
     return stat.exists() and stat.read_text().rpartition(")")[2].split()[0] != "Z"
 
 
+@pytest.mark.long
 def test_jobs_outlive_a_killed_worker_and_a_killed_server(tmp_path, twin, rows):
     home, marked = tmp_path / "home", [*rows, rows[0].but(visit="v", patient="p", ward="Zq7-ward")]
     with serving(home) as service, Registry(service, tmp_path) as registry:
