@@ -133,6 +133,7 @@ ONE_HIDDEN_LAYER = [
     Problem(20, (250,), 1, "sgd", 7, decays=True),
     Problem(400, (40,), 16, "adam", 33, proximal=True),
     Problem(500, (20,), 9, "sgd", 48),
+    Problem(410, (45,), 5, "adam", 40, decays=True),
 ]
 
 # Also: blocks that own no hidden unit, no middle unit, one tile of them and two; each in

@@ -43,7 +43,15 @@ def one_of_each_variant():
 
 @needs_nvrtc
 @pytest.mark.parametrize(
-    "problem", [*one_of_each_variant(), IMAGES, Problem(5000, (512,), 1000, "sgd", 300)], ids=str
+    "problem",
+    [
+        *one_of_each_variant(),
+        IMAGES,
+        replace(PACKED, outputs=17, proximal=True),
+        replace(TABLE, proximal=True),
+        Problem(5000, (512,), 1000, "sgd", 300),
+    ],
+    ids=str,
 )
 def test_the_kernel_compiles_for_hopper_without_a_gpu(problem):
     assert Layout.of(problem.mlp, problem.optimizer).compile().startswith(b"\x7fELF")
